@@ -1,0 +1,113 @@
+//! The `ThrottledBatch` resource.
+
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{BatchStatus, Database, Guards, Interval, Task, Window};
+
+/// A large change to one table, made in small chunks under a budget.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "throttledbatch.io",
+    version = "v1alpha1",
+    kind = "ThrottledBatch",
+    shortname = "tb",
+    namespaced,
+    status = "BatchStatus",
+    derive = "PartialEq"
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BatchSpec {
+    /// Names one pass over the table. A new value starts a new pass; an old one is never repeated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    /// The database that holds the table and the batch's state.
+    pub database: Database,
+    /// SQL expressions, evaluated once when a run starts and used in the task as `:name`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+    /// Which rows to change, and how.
+    pub task: Task,
+    /// The most that all shards together may do.
+    pub budget: Budget,
+    /// How many workers share the budget, each with one connection.
+    #[serde(default = "one")]
+    pub shards: u32,
+    /// The hours in which the batch may write. Without it, any time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+    /// Signals that hold the rate below the budget.
+    #[serde(default)]
+    pub guards: Guards,
+    /// What happens after an error, a kill or the end of the window.
+    #[serde(default)]
+    pub failure_policy: FailurePolicy,
+    /// Stops the batch, with no cooldown, until it is set to false again.
+    #[serde(default)]
+    pub suspend: bool,
+}
+
+fn one() -> u32 {
+    1
+}
+
+/// Ceilings on the work of all shards together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Budget {
+    /// Rows changed per second. Every row that the task's statements affect counts.
+    pub rows_per_second: u32,
+    /// Rows looked at per second, matching or not. By default 20 times the rate of changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scan_rows_per_second: Option<u32>,
+    /// The most rows of the table that one transaction changes.
+    #[serde(default = "default_max_chunk_rows")]
+    pub max_chunk_rows: u32,
+    /// Suspends the run once exactly this many rows are done. Raise it to go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_rows: Option<u64>,
+}
+
+fn default_max_chunk_rows() -> u32 {
+    2000
+}
+
+/// What happens when work cannot go on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct FailurePolicy {
+    /// `Halt` waits for a person after the first error. `Retry` backs off and tries again.
+    pub on_error: OnError,
+    /// With `onError: Retry`, how many retries a run gets before it halts.
+    pub max_retries: u32,
+    /// How long after a kill nothing may start.
+    pub cooldown: Interval,
+    /// With work left when the window shuts: `Rollover` to the next one, or `Halt`.
+    pub on_window_end: OnWindowEnd,
+}
+
+impl Default for FailurePolicy {
+    fn default() -> Self {
+        Self {
+            on_error: OnError::Halt,
+            max_retries: 3,
+            cooldown: Interval::from_secs(30 * 60),
+            on_window_end: OnWindowEnd::Rollover,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnError {
+    Halt,
+    Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnWindowEnd {
+    Rollover,
+    Halt,
+}

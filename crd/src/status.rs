@@ -1,0 +1,144 @@
+//! What a batch reports.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A view of the state that the batch keeps in its database.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BatchStatus {
+    /// The generation of the spec that this describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Where the batch is in its life.
+    pub phase: Phase,
+    /// Why it is in that phase, in one word.
+    pub reason: String,
+    /// Why it is in that phase, and what to do about it.
+    pub message: String,
+    /// How far the run has got.
+    pub progress: Progress,
+    /// The rate granted and what bounds it, while shards are at work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<ThrottleStatus>,
+    /// The current run, or the last one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunStatus>,
+    /// How often the window has shut with work left.
+    pub rollovers: u32,
+    /// How many retries `onError: Retry` has used.
+    pub retries: u32,
+    /// When the window opens, the cooldown ends or the next retry is due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub resumes_at: Option<Timestamp>,
+    /// The answer to the latest command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_command: Option<CommandReceipt>,
+    /// Identifies the state last seen, so that a restored or different database is noticed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Witness>,
+    /// The usual Kubernetes conditions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    WaitingForWindow,
+    Running,
+    Paused,
+    Suspended,
+    Halted,
+    CoolingDown,
+    Completed,
+    Aborted,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// How far a run has got.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// Rows of the table that the task has been applied to.
+    pub rows_done: u64,
+    /// Rows left out by `skip-rows`.
+    pub rows_skipped: u64,
+    /// Rows that were locked at their turn and wait for another visit.
+    pub rows_busy: u64,
+    /// The share of the table passed, by the server's estimate of its size.
+    pub percent: f64,
+    /// Rows done per second, over the last ten seconds.
+    pub rows_per_second: u64,
+    /// When the run should end at that rate, counting only open windows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub eta: Option<Timestamp>,
+}
+
+/// The current grant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ThrottleStatus {
+    /// The rate that all shards together may reach.
+    pub rows_per_second: u64,
+    /// How many shards share it.
+    pub active_shards: u32,
+    /// The limit that binds.
+    pub limited_by: String,
+}
+
+/// One pass over the table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunStatus {
+    /// Its `runId`, or empty.
+    pub id: String,
+    /// When it started, by the database's clock.
+    #[schemars(with = "Time")]
+    pub started_at: Timestamp,
+    /// When it completed or was aborted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub finished_at: Option<Timestamp>,
+    /// The values of `params` and `batch_ts`, fixed for the whole run.
+    #[serde(default)]
+    pub params: BTreeMap<String, String>,
+    /// The number of the batch's latest attempt.
+    pub attempt: u32,
+}
+
+/// What became of a command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandReceipt {
+    /// The command's name.
+    pub command: String,
+    /// The token that it carried.
+    pub token: String,
+    /// False if it did not apply.
+    pub accepted: bool,
+    /// What it did, or why not.
+    pub message: String,
+}
+
+/// A point in the history of a batch's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Witness {
+    /// Drawn at random when the state was created.
+    pub state_id: String,
+    /// Grows with every write to it.
+    pub revision: u64,
+}
