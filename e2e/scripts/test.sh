@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Every check and every test, in an environment of its own.
+. "$(dirname "$0")/lib.sh"
+
+need_root "make test, which starts a cluster,"
+export PROFILE=dev
+cd "$repo"
+"$scripts/tools.sh" lint cluster
+
+cargo fmt --all --check
+shellcheck --external-sources --source-path=SCRIPTDIR .ci/run e2e/scripts/*.sh
+helm lint --strict charts/throttled-batch
+cargo clippy --locked --workspace --all-targets -- -D warnings
+cargo nextest run --locked --workspace --no-run
+
+start_private_environment
+"$scripts/deploy.sh"
+cargo nextest run --locked --workspace --no-fail-fast

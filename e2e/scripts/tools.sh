@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# tools.sh SET...   Installs what is missing of each set, after saying what that is.
+# Sets: cluster, lint, prometheus, pgbouncer, mariadb, mysql-{8.0,8.4,9}, postgres-{14..18}.
+. "$(dirname "$0")/lib.sh"
+
+declare -A conda_packages=(
+  [cluster]="kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
+             kubernetes-helm=4.2.0 etcd=3.4.16 coredns=1.8.4"
+  [lint]="shellcheck=0.11.0 cargo-nextest=0.9.132"
+  [mysql-8.0]="mysql-server=8.0.33 mysql-client=8.0.33 tzdata"
+  [mysql-8.4]="mysql-server=8.4.2"
+  [mysql-9]="mysql-server=9.6.0"
+  [postgres-14]="postgresql=14.23"
+  [postgres-15]="postgresql=15.18"
+  [postgres-16]="postgresql=16.14"
+  [postgres-17]="postgresql=17.10"
+  [postgres-18]="postgresql=18.6"
+)
+
+from_conda() {
+  local prefix=$TB_TOOLS/$1 packages
+  read -rd '' -a packages <<<"${conda_packages[$1]:?unknown tool set $1}" || true
+  [[ $(cat "$prefix/.installed" 2>/dev/null) != "${packages[*]}" ]] || return 0
+  command -v micromamba >/dev/null ||
+    die "micromamba is not on PATH. It installs ${packages[*]} from conda-forge; see its manual for how to get it."
+  say "Installing from conda-forge into $prefix: ${packages[*]}"
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
+  echo "${packages[*]}" >"$prefix/.installed"
+}
+
+refresh_apt() {
+  command -v apt-get >/dev/null || die "$* must come from Debian's packages, and apt-get is missing"
+  need_root "Installing $*"
+  [[ ${apt_is_fresh:-} ]] || apt-get update -qq
+  apt_is_fresh=yes
+}
+
+# For packages that start no service.
+from_apt() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing with apt: ${missing[*]}"
+  refresh_apt "${missing[@]}"
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-remove --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# For packages that would start a service or displace the user's own: unpacked, never installed.
+unpack_from_apt() {
+  local package download
+  for package; do
+    [[ ! -e $debian/.$package ]] || continue
+    say "Unpacking Debian's $package into $debian"
+    refresh_apt "$package"
+    download=$(short_dir)
+    on_exit rm -rf "$download"
+    (cd "$download" && apt-get download -qq -o APT::Sandbox::User=root "$package")
+    dpkg-deb --extract "$download"/*.deb "$debian"
+    touch "$debian/.$package"
+  done
+}
+
+need_linux
+mkdir -p "$TB_TOOLS"
+exec 9>"$TB_TOOLS/.lock"
+flock 9
+for set; do
+  case $set in
+    make) command -v make >/dev/null || from_apt make ;;
+    cluster)
+      from_apt iproute2 iptables libseccomp2 openssl
+      unpack_from_apt containerd runc containernetworking-plugins busybox-static
+      from_conda cluster
+      ;;
+    prometheus) unpack_from_apt prometheus ;;
+    pgbouncer) from_apt libevent-2.1-7 libc-ares2; unpack_from_apt pgbouncer ;;
+    mariadb) from_conda mysql-8.0; from_apt mariadb-server-core mariadb-client-core ;;
+    mysql-*) from_conda mysql-8.0; from_conda "$set" ;; # 8.0 brings the client and time zones
+    *) from_conda "$set" ;;
+  esac
+done
