@@ -6,7 +6,10 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BatchStatus, Database, Guards, Interval, Task, Window};
+use crate::{BatchStatus, Database, Guards, Interval, MAX_SQL_LENGTH, PodSettings, Task, Window};
+
+/// No limit on a rate is useful past this, and products of it stay far inside 64 bits.
+pub const MAX_ROWS_PER_SECOND: u32 = 1_000_000_000;
 
 /// A large change to one table, made in small chunks under a budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -17,17 +20,63 @@ use crate::{BatchStatus, Database, Guards, Interval, Task, Window};
     shortname = "tb",
     namespaced,
     status = "BatchStatus",
-    derive = "PartialEq"
+    derive = "PartialEq",
+    doc = "A large change to one table, made in small chunks under a budget.",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(
+        name = "Percent",
+        type_ = "number",
+        json_path = ".status.progress.percent"
+    ),
+    printcolumn(
+        name = "Rows",
+        type_ = "integer",
+        json_path = ".status.progress.rowsDone"
+    ),
+    printcolumn(
+        name = "Rows/s",
+        type_ = "integer",
+        json_path = ".status.progress.rowsPerSecond"
+    ),
+    printcolumn(
+        name = "Limited-By",
+        type_ = "string",
+        json_path = ".status.throttle.limitedBy"
+    ),
+    printcolumn(name = "ETA", type_ = "string", json_path = ".status.progress.eta"),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.message",
+        priority = "1"
+    )
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct BatchSpec {
     /// Names one pass over the table. A new value starts a new pass; an old one is never repeated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
     pub run_id: Option<String>,
     /// The database that holds the table and the batch's state.
     pub database: Database,
     /// SQL expressions, evaluated once when a run starts and used in the task as `:name`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend(
+        "maxProperties" = 32,
+        "additionalProperties" = {"type": "string", "minLength": 1, "maxLength": MAX_SQL_LENGTH},
+    ))]
+    #[x_kube(
+        validation = Rule::new("self.all(name, name.matches('^[A-Za-z_][A-Za-z0-9_]{0,62}$'))")
+            .message("a name in params is up to 63 letters, digits and underscores, and starts with no digit"),
+        validation = Rule::new("!('batch_ts' in self) && !('keys' in self)")
+            .message("batch_ts and keys are built in; choose another name in params"),
+    )]
     pub params: BTreeMap<String, String>,
     /// Which rows to change, and how.
     pub task: Task,
@@ -35,6 +84,7 @@ pub struct BatchSpec {
     pub budget: Budget,
     /// How many workers share the budget, each with one connection.
     #[serde(default = "one")]
+    #[schemars(range(min = 1, max = 64))]
     pub shards: u32,
     /// The hours in which the batch may write. Without it, any time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,6 +95,9 @@ pub struct BatchSpec {
     /// What happens after an error, a kill or the end of the window.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
+    /// Settings of the shard pods. `kubectl tb run` has no pods and ignores them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<PodSettings>,
     /// Stops the batch, with no cooldown, until it is set to false again.
     #[serde(default)]
     pub suspend: bool,
@@ -59,15 +112,19 @@ fn one() -> u32 {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Budget {
     /// Rows changed per second. Every row that the task's statements affect counts.
+    #[schemars(range(min = 1, max = MAX_ROWS_PER_SECOND))]
     pub rows_per_second: u32,
     /// Rows looked at per second, matching or not. By default 20 times the rate of changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_ROWS_PER_SECOND))]
     pub scan_rows_per_second: Option<u32>,
     /// The most rows of the table that one transaction changes.
     #[serde(default = "default_max_chunk_rows")]
+    #[schemars(range(min = 1, max = 10_000))]
     pub max_chunk_rows: u32,
     /// Suspends the run once exactly this many rows are done. Raise it to go on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64))]
     pub max_rows: Option<u64>,
 }
 
@@ -76,12 +133,13 @@ fn default_max_chunk_rows() -> u32 {
 }
 
 /// What happens when work cannot go on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct FailurePolicy {
     /// `Halt` waits for a person after the first error. `Retry` backs off and tries again.
     pub on_error: OnError,
     /// With `onError: Retry`, how many retries a run gets before it halts.
+    #[schemars(range(min = 0, max = 100))]
     pub max_retries: u32,
     /// How long after a kill nothing may start.
     pub cooldown: Interval,

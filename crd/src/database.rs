@@ -4,12 +4,24 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::OBJECT_NAME;
+
 /// A MySQL, MariaDB or PostgreSQL database.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+// On the object and not on `url`: the API server would quote a rejected string, password and all.
+#[x_kube(
+    validation = Rule::new("!has(self.url) || self.url.matches('^(mysql|mariadb|postgres|postgresql)://')")
+        .message("url must start with mysql:// or postgres://"),
+    validation = Rule::new("!has(self.url) || !self.url.matches('(?i)://[^/@]*:.*@|[?&](ssl)?password=')")
+        .message("url must not hold a password; put it in the Secret, under the key password"),
+    validation = Rule::new("!has(self.url) || !has(self.secretRef.key)")
+        .message("secretRef.key names a whole URL, so it cannot stand beside url; remove one"),
+)]
 pub struct Database {
     /// A `mysql://` or `postgres://` URL with no password in it. Leave it out if the Secret has the URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
     pub url: Option<String>,
     /// The Secret with the whole URL (key `url`) or, beside `url`, with keys `username` and `password`.
     pub secret_ref: SecretRef,
@@ -18,6 +30,7 @@ pub struct Database {
     pub tls: Option<Tls>,
     /// The schema (on MySQL, the database) for the state tables. By default the connection's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
     pub state_schema: Option<String>,
 }
 
@@ -26,15 +39,21 @@ pub struct Database {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SecretRef {
     /// The Secret's name.
+    #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub name: String,
     /// The key within it, if not the usual one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$"))]
     pub key: Option<String>,
 }
 
 /// TLS settings of a connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("!has(self.caSecretRef) || self.mode == 'VerifyFull'")
+        .message("caSecretRef needs mode VerifyFull; no other mode checks a certificate")
+)]
 pub struct Tls {
     /// `VerifyFull` checks the certificate and host name. `Require` only encrypts, `Prefer` does so if the server can, and `Disable` never does.
     #[serde(default)]

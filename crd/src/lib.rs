@@ -5,17 +5,26 @@
 mod batch;
 mod command;
 mod database;
+mod definition;
 mod guards;
 mod interval;
+pub mod manifest;
+mod pod;
 mod status;
 mod task;
+mod validation;
 mod window;
 
 pub use batch::*;
 pub use command::*;
 pub use database::*;
+pub use definition::*;
 pub use guards::*;
 pub use interval::*;
+pub use pod::*;
 pub use status::*;
 pub use task::*;
 pub use window::*;
+
+/// What Kubernetes allows in the name of a Secret or a custom resource.
+const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";

@@ -3,20 +3,33 @@
 use kube::KubeSchema;
 use serde::{Deserialize, Serialize};
 
+/// The most characters in one piece of SQL.
+pub const MAX_SQL_LENGTH: usize = 16 * 1024;
+
 /// The rows to work on, and exactly one thing to do with them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("[has(self.update), has(self.delete), has(self.sql)].filter(kind, kind).size() == 1")
+        .message("task needs exactly one of update, delete and sql; a plain delete is written delete: {}"),
+    validation = Rule::new("!has(self.sql) || has(self.key)")
+        .message("task.key is required with task.sql: list the columns that :keys stands for"),
+)]
 pub struct Task {
     /// The table, as `name` or `schema.name`, written as in SQL.
+    #[schemars(length(min = 1, max = 260))]
     pub table: String,
     /// One SQL condition that picks the rows. `"true"` means every row.
     #[serde(rename = "where")]
+    #[schemars(length(min = 1, max = MAX_SQL_LENGTH))]
     pub condition: String,
     /// The columns of a unique NOT NULL key. Required with `sql`; found by itself otherwise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 32), inner(length(min = 1, max = 130)))]
     pub key: Option<Vec<String>>,
     /// An index that finds the matching rows, so that the whole table need not be walked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 130))]
     pub index: Option<String>,
     /// Updates the rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -34,6 +47,7 @@ pub struct Task {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Update {
     /// The assignments, as after `SET`. They may not change the key.
+    #[schemars(length(min = 1, max = MAX_SQL_LENGTH))]
     pub set: String,
 }
 
@@ -51,5 +65,6 @@ pub struct Delete {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sql {
     /// `INSERT`, `UPDATE` or `DELETE` statements, in which `:keys` stands for the rows just locked.
+    #[schemars(length(min = 1, max = 16), inner(length(min = 1, max = MAX_SQL_LENGTH)))]
     pub statements: Vec<String>,
 }

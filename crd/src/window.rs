@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 /// A daily span of local time. It may cross midnight.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new(ENDS_DIFFER)
+        .message("window.start and window.end must differ; to run at any time, leave window out")
+)]
 pub struct Window {
     /// When it opens, on the 24-hour clock: `"01:00"`.
     pub start: TimeOfDay,
@@ -17,10 +21,29 @@ pub struct Window {
     pub end: TimeOfDay,
     /// An IANA time zone, such as `Europe/Berlin`.
     #[serde(default = "utc")]
+    #[schemars(length(max = 64))]
+    #[x_kube(
+        validation = Rule::new(zone_is_known())
+            .message("timeZone must be an IANA name such as UTC, Europe/Berlin or Asia/Shanghai")
+    )]
     pub time_zone: String,
     /// The days on which it opens, such as `[Mon, Tue]`. By default every day.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 7))]
     pub days: Option<Vec<Day>>,
+}
+
+/// Compares the parts, since `1:00`, `01:00` and `01:00:00` are one time.
+const ENDS_DIFFER: &str = "int(self.start.split(':')[0]) % 24 != int(self.end.split(':')[0]) % 24 \
+    || self.start.split(':')[1] != self.end.split(':')[1] \
+    || (self.start + ':00').split(':')[2] != (self.end + ':00').split(':')[2]";
+
+/// Lists the zones that this build knows, which the API server's own list need not match.
+fn zone_is_known() -> String {
+    let zones = jiff::tz::TimeZoneDatabase::bundled();
+    let mut names: Vec<_> = zones.available().map(|name| name.to_string()).collect();
+    names.sort();
+    format!("self in '{}'.split(' ')", names.join(" "))
 }
 
 fn utc() -> String {

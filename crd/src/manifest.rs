@@ -1,0 +1,108 @@
+//! Reads a manifest file with no cluster at hand.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
+
+use crate::{ThrottledBatch, validation};
+
+/// The largest manifest file, in bytes.
+pub const MAX_SIZE: usize = 4 << 20;
+
+/// What a file holds for us. Resources of other kinds are passed over.
+#[derive(Default)]
+pub struct Manifest {
+    pub batches: Vec<ThrottledBatch>,
+    pub secrets: Vec<InlineSecret>,
+}
+
+/// A Secret from the file, decoded.
+pub struct InlineSecret {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub values: BTreeMap<String, Vec<u8>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the file is larger than {} MiB; split it", MAX_SIZE >> 20)]
+    TooLarge,
+    #[error("not valid YAML: {0}")]
+    Syntax(String),
+    #[error("document {0} has no kind, so it is not a Kubernetes resource")]
+    NoKind(usize),
+    #[error("ThrottledBatch {name} is invalid:\n  {}", problems.join("\n  "))]
+    Invalid { name: String, problems: Vec<String> },
+    #[error("Secret {0} is invalid: stringData must hold strings, and data base64")]
+    InvalidSecret(String),
+    #[error("the file holds no resource of kind ThrottledBatch")]
+    NoBatch,
+}
+
+/// Parses YAML or JSON and holds each batch to the schema and rules of the API server.
+pub fn parse(mut bytes: &[u8]) -> Result<Manifest, Error> {
+    if bytes.len() > MAX_SIZE {
+        return Err(Error::TooLarge);
+    }
+    // A snippet of the source could show a password. kubectl reads `010` as eight.
+    let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
+    let mut manifest = Manifest::default();
+    for (index, document) in serde_saphyr::read_with_options(&mut bytes, options).enumerate() {
+        let document = document.map_err(|error| Error::Syntax(error.to_string()))?;
+        manifest.add(document, index + 1)?;
+    }
+    if manifest.batches.is_empty() {
+        return Err(Error::NoBatch);
+    }
+    Ok(manifest)
+}
+
+impl Manifest {
+    fn add(&mut self, mut object: Value, document: usize) -> Result<(), Error> {
+        let name = object["metadata"]["name"].as_str();
+        let name = name.map_or_else(|| format!("in document {document}"), str::to_owned);
+        match object["kind"].as_str().ok_or(Error::NoKind(document))? {
+            "ThrottledBatch" => {
+                let batch = batch(object).map_err(|problems| Error::Invalid { name, problems })?;
+                self.batches.push(batch);
+            }
+            "Secret" => {
+                // serde's message would quote the value.
+                let secret = secret(object).ok_or(Error::InvalidSecret(name))?;
+                self.secrets.push(secret);
+            }
+            "List" => {
+                for item in object["items"].as_array_mut().into_iter().flatten() {
+                    self.add(item.take(), document)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn batch(mut object: Value) -> Result<ThrottledBatch, Vec<String>> {
+    // As on creation in a cluster, a status in the file counts for nothing.
+    object["status"] = Value::Null;
+    let problems = validation::problems(&mut object);
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    serde_json::from_value(object).map_err(|error| vec![error.to_string()])
+}
+
+fn secret(object: Value) -> Option<InlineSecret> {
+    let secret: Secret = serde_json::from_value(object).ok()?;
+    let encoded = secret.data.into_iter().flatten();
+    let plain = secret.string_data.into_iter().flatten();
+    let values = encoded
+        .map(|(key, bytes)| (key, bytes.0))
+        .chain(plain.map(|(key, text)| (key, text.into_bytes())));
+    Some(InlineSecret {
+        namespace: secret.metadata.namespace,
+        name: secret.metadata.name?,
+        values: values.collect(),
+    })
+}

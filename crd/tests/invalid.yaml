@@ -1,0 +1,41 @@
+# Edits that make a valid spec invalid, each with words that the refusal must hold.
+# The same list is put to the offline check and to a real API server.
+- {spec: {shards: 0}, names: spec.shards}
+- {spec: {shards: 65}, names: spec.shards}
+- {spec: {shard: 2}, names: spec.shard}
+- {spec: {runId: 2027}, names: spec.runId}
+- {spec: {budget: null}, names: spec.budget}
+- {spec: {budget: {rowsPerSecond: 0}}, names: spec.budget.rowsPerSecond}
+- {spec: {budget: {rowsPerSecond: "100"}}, names: spec.budget.rowsPerSecond}
+- {spec: {budget: {rowsPerSecond: 1.5}}, names: spec.budget.rowsPerSecond}
+- {spec: {budget: {maxChunkRows: 10001}}, names: spec.budget.maxChunkRows}
+- {spec: {task: {where: null}}, names: spec.task.where}
+- {spec: {task: {where: ""}}, names: spec.task.where}
+- {spec: {task: {where: true}}, names: spec.task.where}
+- {spec: {task: {delete: null}}, names: exactly one of}
+- {spec: {task: {update: {set: a = 1}}}, names: exactly one of}
+- {spec: {task: {delete: {cascade: true}}}, names: spec.task.delete.cascade}
+- {spec: {task: {key: []}}, names: spec.task.key}
+- {spec: {task: {delete: null, sql: {statements: [x]}}}, names: task.key is required}
+- {spec: {task: {delete: null, key: [id], sql: {statements: []}}}, names: spec.task.sql.statements}
+- {spec: {params: {batch_ts: now()}}, names: built in}
+- {spec: {params: {keys: "1"}}, names: built in}
+- {spec: {params: {cut-off: now()}}, names: spec.params}
+- {spec: {database: {url: "mysql://app:hunter2@db/shop"}}, names: must not hold a password}
+- {spec: {database: {url: "mysql://app:hunter2/@x@db/shop"}}, names: must not hold a password}
+- {spec: {database: {url: "postgres://db/shop?password=hunter2"}}, names: must not hold a password}
+- {spec: {database: {url: "db:3306"}}, names: must start with}
+- {spec: {database: {url: "mysql://db/shop", secretRef: {key: uri}}}, names: secretRef.key}
+- {spec: {database: {secretRef: {name: ../other}}}, names: spec.database.secretRef.name}
+- {spec: {database: {secretRef: {key: ..}}}, names: spec.database.secretRef.key}
+- {spec: {database: {tls: {mode: Require, caSecretRef: {name: ca}}}}, names: needs mode VerifyFull}
+- {spec: {window: {start: "1:00", end: "01:00:00"}}, names: must differ}
+- {spec: {window: {start: "00:00", end: "24:00"}}, names: must differ}
+- {spec: {window: {start: "25:00", end: "02:00"}}, names: spec.window.start}
+- {spec: {window: {start: "01:00", end: "02:00", timeZone: Mars/Olympus}}, names: spec.window.timeZone}
+- {spec: {window: {start: "01:00", end: "02:00", days: []}}, names: spec.window.days}
+- {spec: {window: {start: "01:00", end: "02:00", days: [Mo]}}, names: "spec.window.days[0]"}
+- {spec: {failurePolicy: {cooldown: 30}}, names: spec.failurePolicy.cooldown}
+- {spec: {failurePolicy: {cooldown: 1d}}, names: spec.failurePolicy.cooldown}
+- {spec: {failurePolicy: {onError: Ignore}}, names: spec.failurePolicy.onError}
+- {spec: {pod: {resources: {limits: {memory: 64MB}}}}, names: spec.pod.resources.limits.memory}
