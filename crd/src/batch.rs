@@ -21,41 +21,7 @@ pub const MAX_ROWS_PER_SECOND: u32 = 1_000_000_000;
     namespaced,
     status = "BatchStatus",
     derive = "PartialEq",
-    doc = "A large change to one table, made in small chunks under a budget.",
-    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
-    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
-    printcolumn(
-        name = "Percent",
-        type_ = "number",
-        json_path = ".status.progress.percent"
-    ),
-    printcolumn(
-        name = "Rows",
-        type_ = "integer",
-        json_path = ".status.progress.rowsDone"
-    ),
-    printcolumn(
-        name = "Rows/s",
-        type_ = "integer",
-        json_path = ".status.progress.rowsPerSecond"
-    ),
-    printcolumn(
-        name = "Limited-By",
-        type_ = "string",
-        json_path = ".status.throttle.limitedBy"
-    ),
-    printcolumn(name = "ETA", type_ = "string", json_path = ".status.progress.eta"),
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Message",
-        type_ = "string",
-        json_path = ".status.message",
-        priority = "1"
-    )
+    doc = "A large change to one table, made in small chunks under a budget."
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct BatchSpec {

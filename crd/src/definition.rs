@@ -18,6 +18,18 @@ pub(crate) fn batch_definition() -> Value {
     // kstatus takes a resource with no status for healthy, and one that is behind for in progress.
     schema_of(&mut definition)["properties"]["status"]["default"] =
         json!({"observedGeneration": -1});
+    definition["spec"]["versions"][0]["additionalPrinterColumns"] = json!([
+        {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+        {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
+        {"name": "Percent", "type": "number", "jsonPath": ".status.progress.percent"},
+        {"name": "Rows", "type": "integer", "jsonPath": ".status.progress.rowsDone"},
+        {"name": "Rows/s", "type": "integer", "jsonPath": ".status.progress.rowsPerSecond"},
+        {"name": "Limited-By", "type": "string", "jsonPath": ".status.throttle.limitedBy"},
+        // A date column shows an age, which a time in the future does not have.
+        {"name": "ETA", "type": "string", "jsonPath": ".status.progress.eta"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+    ]);
     definition
 }
 

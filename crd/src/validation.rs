@@ -45,9 +45,11 @@ fn shape_problems(mut schema: Value, object: &Value) -> Vec<String> {
 
     const LOCATION: &str = "urn:throttledbatch";
     let (mut compiler, mut compiled) = (Compiler::new(), Schemas::new());
-    let index = compiler
+    compiler
         .add_resource(LOCATION, schema)
-        .and_then(|()| compiler.compile(LOCATION, &mut compiled))
+        .expect("the location is a URL");
+    let index = compiler
+        .compile(LOCATION, &mut compiled)
         .expect("the generated schema is valid");
     let mut problems = Vec::new();
     if let Err(error) = compiled.validate(object, index) {
