@@ -25,7 +25,8 @@ make_template() {
   on_exit rm -rf "$work"
   {
     echo "CREATE DATABASE IF NOT EXISTS test; USE mysql;"
-    "$TB_TOOLS/mysql-8.0/bin/mysql_tzinfo_to_sql" "$TB_TOOLS/mysql-8.0/share/zoneinfo" 2>/dev/null
+    "$TB_TOOLS/mysql-8.0/bin/mysql_tzinfo_to_sql" /usr/share/zoneinfo 2>/dev/null
+    [[ $flavor != mariadb ]] || echo "DELETE FROM global_priv WHERE user = 'root' AND host <> 'localhost';"
     echo "SHUTDOWN;"
   } >"$work/setup.sql"
   mysql_command "$work/data"
@@ -60,7 +61,7 @@ run_mysql() {
 SET sql_log_bin = 0;
 CREATE USER admin IDENTIFIED BY '$TB_DB_PASSWORD';
 GRANT ALL ON *.* TO admin WITH GRANT OPTION;
-DROP USER IF EXISTS root@localhost, root@'127.0.0.1', root@'::1';
+DROP USER IF EXISTS root@localhost;
 END
     first_start=(--init-file="$dir/init.sql")
   fi

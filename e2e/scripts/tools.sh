@@ -7,7 +7,7 @@ declare -A conda_packages=(
   [cluster]="kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
              kubernetes-helm=4.2.0 etcd=3.4.16 coredns=1.8.4"
   [lint]="shellcheck=0.11.0 cargo-nextest=0.9.132"
-  [mysql-8.0]="mysql-server=8.0.33 mysql-client=8.0.33 tzdata"
+  [mysql-8.0]="mysql-server=8.0.33 mysql-client=8.0.33"
   [mysql-8.4]="mysql-server=8.4.2"
   [mysql-9]="mysql-server=9.6.0"
   [postgres-14]="postgresql=14.23"
@@ -78,7 +78,7 @@ for set; do
     prometheus) unpack_from_apt prometheus ;;
     pgbouncer) from_apt libevent-2.1-7 libc-ares2; unpack_from_apt pgbouncer ;;
     mariadb) from_conda mysql-8.0; from_apt mariadb-server-core mariadb-client-core ;;
-    mysql-*) from_conda mysql-8.0; from_conda "$set" ;; # 8.0 brings the client and time zones
+    mysql-*) [[ -d /usr/share/zoneinfo ]] || from_apt tzdata; from_conda mysql-8.0; from_conda "$set" ;; # 8.0 brings the client
     *) from_conda "$set" ;;
   esac
 done
