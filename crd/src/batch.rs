@@ -69,6 +69,13 @@ pub struct BatchSpec {
     pub suspend: bool,
 }
 
+impl BatchSpec {
+    /// The Secrets that workers read.
+    pub fn worker_secret_names(&self) -> std::collections::BTreeSet<&str> {
+        self.database.secret_names().collect()
+    }
+}
+
 fn one() -> u32 {
     1
 }
