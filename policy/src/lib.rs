@@ -1,3 +1,5 @@
 //! The decisions of throttled-batch, as pure functions: no clocks, sockets or tasks.
 
+pub mod control;
 pub mod fleet;
+pub mod share;
