@@ -1,16 +1,29 @@
 # The scripts say what they install. Tools go in $TB_TOOLS, by default .local/tools.
 scripts := e2e/scripts
+FLAVORS ?= mysql-8.0 mysql-8.4 mysql-9 mariadb postgres-14 postgres-15 postgres-16 postgres-17 postgres-18
 
-.PHONY: help generate test up down image
+.PHONY: help demo demo-local test matrix faults up down image
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: ## Run a batch in a local cluster beside online load, then clean up (root)
+	@$(scripts)/demo.sh cluster
+
+demo-local: ## The same through `kubectl tb run`, with no cluster and no root
+	@$(scripts)/demo.sh local
 
 test: ## Every check and test, in an environment of its own (root)
 	@$(scripts)/test.sh
 
 generate: ## Rewrite the CRDs and docs/resource.md from the types in crd/
 	@TB_GENERATE=1 cargo test --quiet --workspace --test generated
+
+matrix: ## The data and archive tests on every database version, or on those in FLAVORS
+	@$(scripts)/on-databases.sh 'binary(data) | binary(archive)' $(FLAVORS)
+
+faults: ## The fault test, with 1,050 faults
+	@TB_FAULTS=70 NEXTEST_PROFILE=faults $(scripts)/on-databases.sh 'test(ledger::)' mysql-8.0 mariadb postgres-18
 
 up: ## Leave a cluster, databases, Prometheus and the operator running (root)
 	@$(scripts)/up.sh .local

@@ -7,7 +7,7 @@
 mysql_command() {
   local data=$1
   if [[ $flavor == mariadb ]]; then
-    server=(mariadbd --no-defaults --innodb-log-file-size=32M)
+    server=(mariadbd --no-defaults --innodb-log-file-size=32M --performance-schema)
   else
     server=("$TB_TOOLS/$flavor/bin/mysqld" --no-defaults --mysqlx=OFF --innodb-redo-log-capacity=32M)
   fi

@@ -82,7 +82,7 @@ await_database() {
 
 mysql_client() { "$TB_TOOLS/mysql-8.0/bin/mysql" --no-defaults "$@"; }
 
-# Starts a database on loopback until the script ends, and sets $url.
+# start_local_database FLAVOR [FLAG...]   Runs it on loopback until the script ends, and sets $url.
 start_local_database() {
   local dir port
   dir=$(short_dir)
@@ -90,7 +90,7 @@ start_local_database() {
   until port=$((20000 + RANDOM % 10000)) && ! listens 127.0.0.1 "$port"; do :; done
   export TB_DB_PASSWORD=${TB_DB_PASSWORD:-$(new_password)}
   "$scripts/database.sh" --prepare "$1"
-  setsid "$scripts/database.sh" "$1" "$dir/db" 127.0.0.1 "$port" &>"$dir/log" &
+  setsid "$scripts/database.sh" "$1" "$dir/db" 127.0.0.1 "$port" "${@:2}" &>"$dir/log" &
   on_exit stop_process $!
   await_database "$1" 127.0.0.1 "$port"
   url=$(database_url "$1" 127.0.0.1 "$port")
