@@ -64,7 +64,8 @@ impl Manifest {
         let name = name.map_or_else(|| format!("in document {document}"), str::to_owned);
         match object["kind"].as_str().ok_or(Error::NoKind(document))? {
             "ThrottledBatch" => {
-                let batch = batch(object).map_err(|problems| Error::Invalid { name, problems })?;
+                let batch =
+                    validate(object).map_err(|problems| Error::Invalid { name, problems })?;
                 self.batches.push(batch);
             }
             "Secret" => {
@@ -83,7 +84,8 @@ impl Manifest {
     }
 }
 
-fn batch(mut object: Value) -> Result<ThrottledBatch, Vec<String>> {
+/// Makes a batch of a JSON object, or lists what is wrong with it.
+pub fn validate(mut object: Value) -> Result<ThrottledBatch, Vec<String>> {
     // As on creation in a cluster, a status in the file counts for nothing.
     object["status"] = Value::Null;
     let problems = validation::problems(&mut object);

@@ -120,6 +120,7 @@ main() {
     --service-cluster-ip-range="${api_service%.*}.0/24" --authorization-mode=RBAC --client-ca-file=ca.crt \
     --tls-cert-file=api.crt --tls-private-key-file=api.key \
     --kubelet-client-certificate=admin.crt --kubelet-client-key=admin.key --kubelet-preferred-address-types=InternalIP \
+    --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true \
     --service-account-issuer=https://kubernetes.default.svc \
     --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
   await test -S containerd.sock

@@ -1,6 +1,7 @@
 //! Files generated from the types. `make generate` rewrites them.
 
 mod reference;
+mod secrets;
 
 use std::{env, fs, path::Path};
 
@@ -53,4 +54,25 @@ fn every_field_of_a_batch_is_bounded() {
     unbounded.retain(|field| !is_bounded(field.schema));
     let paths: Vec<_> = unbounded.into_iter().map(|field| field.path).collect();
     assert_eq!(paths, [""; 0]);
+}
+
+#[test]
+fn the_admission_policy_knows_every_secret_that_a_spec_can_name() {
+    let definition = &definitions()[0];
+    let spec = &definition.pointer(SCHEMA_POINTER).unwrap()["properties"]["spec"];
+    let references = secrets::references(spec, "object.spec");
+    let most: u64 = references.iter().map(|found| found.most).sum();
+    // A policy may cost 10,000,000, and each check of a permission costs 350,000.
+    assert!(
+        most <= 26,
+        "{most} Secrets are more than one policy can check"
+    );
+    let names: String = references
+        .iter()
+        .map(|found| format!("  - {:?}\n", found.names))
+        .collect();
+    assert_current(
+        "charts/throttled-batch/secret-references.yaml",
+        &format!("# Generated from crd/src by `make generate`.\nmost: {most}\nnames:\n{names}"),
+    );
 }

@@ -1,0 +1,41 @@
+# The operator and the shard pods run the same image. `make image` builds it.
+image:
+  repository: localhost/throttled-batch
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+
+# One replica leads, and the others stand by.
+replicas: 2
+# Serve only the release's own namespace, with a Role in place of a ClusterRole.
+namespaced: false
+logLevel: info
+
+# Of the operator's pods.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 256Mi}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+# Of shard pods whose batch sets none in spec.pod.
+worker:
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  imagePullSecrets: [] # in each batch's namespace
+
+# The servers that guards may query. A batch picks one by name, or gets `default`.
+prometheus:
+  endpoints: {}
+    # default:
+    #   url: http://prometheus.monitoring.svc:9090
+
+# Turn off for every release in a cluster but one.
+crds:
+  install: true
+
+# Without it, whoever may create a batch may use any Secret in its namespace.
+admissionPolicy:
+  enabled: true
