@@ -1,1 +1,23 @@
-//! engine
+//! Everything that talks to a database: state, keys, tasks, signals, workers and the supervisor.
+
+pub mod db;
+mod error;
+pub mod secrets;
+pub mod sql;
+
+pub use error::{Cause, Check, Error, Result};
+
+/// A batch is known by its namespace and name, never by a UID.
+#[derive(
+    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct BatchId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl std::fmt::Display for BatchId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

@@ -1,0 +1,297 @@
+//! A piece of the user's SQL that is known to stay in its place.
+
+use super::lexer::{Kind, Syntax, Token, tokens};
+use crate::{Error, Result};
+
+/// Words that would end a `SET` list and start another clause.
+const CLAUSES: [&str; 5] = ["WHERE", "FROM", "ORDER", "LIMIT", "RETURNING"];
+
+#[derive(Clone, Debug)]
+pub struct Fragment {
+    field: String,
+    syntax: Syntax,
+    tokens: Vec<Token>,
+}
+
+impl Fragment {
+    /// One statement or part of one, with balanced parentheses. `field` names it in messages.
+    pub fn parse(field: &str, text: &str, syntax: Syntax) -> Result<Self> {
+        let mut fragment = Self {
+            field: field.into(),
+            syntax,
+            tokens: Vec::new(),
+        };
+        fragment.tokens = tokens(text, syntax).map_err(|why| fragment.invalid(why))?;
+        while fragment
+            .tokens
+            .pop_if(|last| last.kind == Kind::Space || last.is(";"))
+            .is_some()
+        {}
+        if fragment.tokens.is_empty() {
+            return Err(fragment.invalid("is empty"));
+        }
+        if fragment.tokens.iter().any(|token| token.is(";")) {
+            return Err(
+                fragment.invalid("has a ; outside quotes, but must not start another statement")
+            );
+        }
+        if !syntax.postgres && fragment.tokens.iter().any(|token| token.is("?")) {
+            return Err(fragment.invalid("has a ? placeholder; use :name and params"));
+        }
+        let depths: Vec<i32> = fragment.depths().map(|(depth, _)| depth).collect();
+        if depths.iter().any(|depth| *depth < 0) || depths.last() != Some(&0) {
+            return Err(fragment.invalid("has unbalanced parentheses"));
+        }
+        Ok(fragment)
+    }
+
+    /// One expression. It is safe in parentheses.
+    pub fn expression(field: &str, text: &str, syntax: Syntax) -> Result<Self> {
+        let fragment = Self::parse(field, text, syntax)?;
+        if fragment.starts_with(&["WHERE"]) {
+            return Err(fragment.invalid("starts with WHERE; give only the condition"));
+        }
+        Ok(fragment)
+    }
+
+    /// An assignment list, as after `SET`.
+    pub fn assignments(field: &str, text: &str, syntax: Syntax) -> Result<Self> {
+        let fragment = Self::parse(field, text, syntax)?;
+        if fragment.starts_with(&["SET"]) {
+            return Err(fragment.invalid("starts with SET; give only the assignments"));
+        }
+        if let Some(at) = clause(&fragment.significant()) {
+            let word = &fragment.significant()[at].1.text;
+            return Err(fragment.invalid(&format!(
+                "has a {word} clause, but must be only assignments. Use a subquery, task.where or a sql task"
+            )));
+        }
+        Ok(fragment)
+    }
+
+    /// The columns that an assignment list writes.
+    pub fn assigned_columns(&self) -> Vec<String> {
+        self.targets(&self.significant())
+    }
+
+    /// For a statement that starts `UPDATE table`, the columns that it writes.
+    pub fn columns_updated_in(&self, table: &str) -> Vec<String> {
+        let tokens = self.significant();
+        let Some(set) = tokens
+            .iter()
+            .position(|(depth, token)| *depth == 0 && token.is("SET"))
+        else {
+            return Vec::new();
+        };
+        let head = tokens[..set]
+            .iter()
+            .map(|(_, token)| token)
+            .take_while(|token| !token.is("JOIN") && !token.is(","));
+        let mut names = head.filter_map(|token| token.name(self.syntax));
+        if !self.starts_with(&["UPDATE"]) || !names.any(|name| name.eq_ignore_ascii_case(table)) {
+            return Vec::new();
+        }
+        let rest = &tokens[set + 1..];
+        self.targets(&rest[..clause(rest).unwrap_or(rest.len())])
+    }
+
+    pub fn starts_with(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.tokens[0].is(word))
+    }
+
+    /// Whether `name` occurs as a word or a quoted name.
+    pub fn mentions(&self, name: &str) -> bool {
+        let mut names = self
+            .tokens
+            .iter()
+            .filter_map(|token| token.name(self.syntax));
+        names.any(|found| found.to_lowercase() == name.to_lowercase())
+    }
+
+    /// Whether a statement names `table` before its columns, values or conditions begin.
+    pub fn writes(&self, table: &str) -> bool {
+        let ends = ["(", "SET", "WHERE", "SELECT", "VALUES", "ON"];
+        let head = self.tokens.iter().take_while(|token| !ends.iter().any(|end| token.is(end)));
+        head.filter_map(|token| token.name(self.syntax)).any(|name| name == table)
+    }
+
+    pub fn uses_param(&self, name: &str) -> bool {
+        self.tokens
+            .iter()
+            .any(|token| token.kind == Kind::Param && &token.text[1..] == name)
+    }
+
+    /// Whether all of it is one quoted string.
+    pub fn is_string(&self) -> bool {
+        matches!(&self.tokens[..], [only] if only.kind == Kind::String)
+    }
+
+    /// The SQL with each `:name` replaced.
+    pub fn render(&self, value: impl Fn(&str) -> Option<String>) -> Result<String> {
+        let mut sql = String::new();
+        let mut brackets = 0;
+        for token in &self.tokens {
+            brackets += i32::from(token.is("[")) - i32::from(token.is("]"));
+            match (token.kind == Kind::Param).then(|| value(&token.text[1..])) {
+                Some(Some(value)) => sql += &value,
+                // Within brackets it can be the end of an array slice, `a[1:n]`.
+                Some(None) if brackets == 0 => {
+                    return Err(
+                        self.invalid(&format!("uses {}, which is not in params", token.text))
+                    );
+                }
+                _ => sql += &token.text,
+            }
+        }
+        Ok(sql)
+    }
+
+    /// The SQL without its comments and layout.
+    pub fn essence(&self) -> String {
+        let word = |(_, token): (i32, &Token)| match token.kind {
+            Kind::Word => token.text.to_lowercase(),
+            _ => token.text.clone(),
+        };
+        self.significant()
+            .into_iter()
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    pub fn invalid(&self, why: &str) -> Error {
+        Error::refused("InvalidSql", format!("{} {why}.", self.field))
+    }
+
+    /// Each token with the nesting that follows it.
+    fn depths(&self) -> impl Iterator<Item = (i32, &Token)> {
+        self.tokens.iter().scan(0, |depth, token| {
+            *depth += i32::from(token.is("(") || token.is("["))
+                - i32::from(token.is(")") || token.is("]"));
+            Some((*depth, token))
+        })
+    }
+
+    fn significant(&self) -> Vec<(i32, &Token)> {
+        self.depths()
+            .filter(|(_, token)| token.kind != Kind::Space)
+            .collect()
+    }
+
+    /// Every name left of an `=`: that covers `t.a`, `a[1]`, `a.field` and `(a, b)`.
+    fn targets(&self, tokens: &[(i32, &Token)]) -> Vec<String> {
+        let assignments = tokens.split(|(depth, token)| *depth == 0 && token.is(","));
+        assignments
+            .flat_map(|tokens| {
+                tokens
+                    .iter()
+                    .take_while(|(_, token)| !token.is("=") && !token.is("["))
+            })
+            .filter_map(|(_, token)| token.name(self.syntax))
+            .collect()
+    }
+}
+
+fn clause(tokens: &[(i32, &Token)]) -> Option<usize> {
+    (0..tokens.len()).find(|&at| {
+        let (depth, token) = tokens[at];
+        let excused = at > 0 && (tokens[at - 1].1.is("DISTINCT") || tokens[at - 1].1.is("."));
+        depth == 0 && !excused && CLAUSES.iter().any(|word| token.is(word))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::db::Dialect::{self, MySql, Postgres};
+
+    fn render(dialect: Dialect, mode: &str, text: &str) -> Result<String> {
+        let fragment = Fragment::expression("task.where", text, Syntax::of(dialect, mode))?;
+        fragment.render(|name| (name == "p").then(|| "P".into()))
+    }
+
+    #[test]
+    fn params_are_replaced_only_where_the_server_would_see_code() {
+        for (dialect, mode, text, expected) in [
+            (
+                MySql,
+                "",
+                "a = ':p;?' AND b < :p; -- why\r\n",
+                "a = ':p;?' AND b < P",
+            ),
+            (MySql, "", r"a = 'it\'s :p' # :q", r"a = 'it\'s :p'"),
+            (
+                MySql,
+                "NO_BACKSLASH_ESCAPES",
+                r"a = '\' OR b = :p",
+                r"a = '\' OR b = P",
+            ),
+            (MySql, "", "a--1 = :p", "a--1 = P"),
+            (
+                Postgres,
+                "on",
+                "a::text = :p::text --:q",
+                "a::text = P::text",
+            ),
+            (
+                Postgres,
+                "on",
+                r"j ? '\' AND a = E'\':p' /* /* ; */ ) */",
+                r"j ? '\' AND a = E'\':p'",
+            ),
+            (
+                Postgres,
+                "on",
+                "a = $x$:p;$$)$x$ AND b[1:n] # c",
+                "a = $x$:p;$$)$x$ AND b[1:n] # c",
+            ),
+        ] {
+            assert_eq!(render(dialect, mode, text).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_condition_cannot_leave_its_parentheses() {
+        for text in [
+            "a) OR (b",
+            "a; DELETE FROM t",
+            "a = 'x",
+            "a /* b",
+            "a /*! ) OR (1 */",
+            "a = ?",
+            "a = :q",
+            " -- x",
+        ] {
+            assert!(render(MySql, "", text).unwrap_err().is_refusal(), "{text}");
+        }
+        assert!(render(Postgres, "on", "a = $1").is_err());
+        assert!(render(Postgres, "on", "a --\r) OR (true").is_err());
+    }
+
+    #[test]
+    fn assignments_cannot_start_another_clause() {
+        let parse = |text| Fragment::assignments("set", text, Syntax::of(Postgres, "on"));
+        for text in ["a = 1 WHERE true", "a = o.a FROM o", "a = 1 RETURNING *"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+        let set = parse(
+            "A = x IS DISTINCT FROM y, (b, \"C\") = (SELECT 1, 2 FROM o), d[1] = ARRAY[id, k]",
+        )
+        .unwrap();
+        assert_eq!(set.assigned_columns(), ["a", "b", "C", "d"]);
+    }
+
+    #[test]
+    fn an_update_of_the_table_shows_its_columns() {
+        let parse = |text| Fragment::parse("sql", text, Syntax::of(MySql, "")).unwrap();
+        assert_eq!(
+            parse("UPDATE db.t SET id = 1, n = 2 WHERE a = 1").columns_updated_in("t"),
+            ["id", "n"]
+        );
+        assert!(
+            parse("UPDATE other SET id = 1 WHERE t = 1")
+                .columns_updated_in("t")
+                .is_empty()
+        );
+    }
+}

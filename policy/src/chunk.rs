@@ -1,0 +1,142 @@
+//! How many rows go into a chunk and a range, and when a busy row is visited again.
+
+use std::time::Duration;
+
+/// How long a chunk should hold its locks, beyond the cost of any commit.
+const LOCK_TIME: Duration = Duration::from_millis(5);
+/// A chunk is at most this much of a shard's share, which keeps every second close to the mean.
+const SHARE_SECS: f64 = 0.05;
+/// Below this, commits outweigh rows, so only a chunk that is very slow shrinks further.
+const USUAL_LEAST_ROWS: f64 = 32.0;
+const VERY_SLOW: Duration = Duration::from_millis(50);
+
+/// Follows measured lock time: it grows by at most half a step, and shrinks at once.
+#[derive(Clone, Debug)]
+pub struct ChunkSize {
+    rows: f64,
+    /// Rows affected for each row of the table.
+    fan_out: f64,
+    /// The quickest recent transaction: the round trip and the commit, which no chunk size avoids.
+    overhead: Option<Duration>,
+}
+
+impl Default for ChunkSize {
+    fn default() -> Self {
+        Self {
+            rows: USUAL_LEAST_ROWS,
+            fan_out: 1.0,
+            overhead: None,
+        }
+    }
+}
+
+impl ChunkSize {
+    /// For statements of unknown reach: the first row shows what one costs.
+    pub fn cautious() -> Self {
+        Self {
+            rows: 1.0,
+            ..Self::default()
+        }
+    }
+
+    /// `share` is the shard's rows per second.
+    pub fn next(&self, share: f64, max_rows: u64) -> u64 {
+        (self.rows.min(share * SHARE_SECS / self.fan_out) as u64).clamp(1, max_rows.max(1))
+    }
+
+    /// Takes note of a transaction that wrote only state.
+    pub fn observe_overhead(&mut self, took: Duration) {
+        self.overhead = Some(
+            self.overhead
+                .map_or(took, |known| took.min(known.mul_f64(1.05))),
+        );
+    }
+
+    pub fn observe(&mut self, rows: u64, affected: u64, took: Duration) {
+        if rows == 0 {
+            return;
+        }
+        let rows = rows as f64;
+        self.fan_out = (affected as f64 / rows).max(self.fan_out * 0.8).max(1.0);
+        let overhead = self.overhead.unwrap_or_default().min(took);
+        let work = (took - overhead).max(Duration::from_micros(1));
+        let fitting = rows * LOCK_TIME.max(overhead).div_duration_f64(work);
+        self.rows = if fitting >= rows {
+            self.rows.max(fitting.min(rows * 1.5 + 1.0))
+        } else if work > VERY_SLOW {
+            (rows * VERY_SLOW.div_duration_f64(work))
+                .min(fitting.max(USUAL_LEAST_ROWS))
+                .max(1.0)
+        } else {
+            // One slow chunk is usually a stall of the server, so it costs at most half.
+            fitting
+                .max(self.rows / 2.0)
+                .max(USUAL_LEAST_ROWS.min(self.rows + 1.0))
+        };
+    }
+}
+
+/// The rows of the table in a new range, which also bounds every scan. `scan_share` is per second.
+pub fn range_rows(scan_share: f64, max_chunk_rows: u64) -> u64 {
+    const SHARE_SECS: f64 = 0.1;
+    const MOST_ROWS: u64 = 20_000;
+    ((scan_share * SHARE_SECS) as u64)
+        .min(20 * max_chunk_rows)
+        .clamp(1, MOST_ROWS)
+}
+
+/// The wait before another visit to rows that were busy `visits` times, or `None` after half an hour.
+///
+/// Visits are counted, not time, so that a pause or a shut window does not use up their patience.
+pub fn revisit_after(visits: u32) -> Option<Duration> {
+    const LONGEST: Duration = Duration::from_secs(2);
+    const PATIENCE: Duration = Duration::from_mins(30);
+    (LONGEST * visits < PATIENCE)
+        .then(|| (Duration::from_millis(50) * (1 << visits.min(8))).min(LONGEST))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settle(overhead: Duration, per_row: Duration) -> u64 {
+        let mut size = ChunkSize::default();
+        size.observe_overhead(overhead);
+        for _ in 0..50 {
+            let rows = size.next(1e9, 10_000);
+            size.observe(rows, rows, overhead + per_row * rows as u32);
+        }
+        size.next(1e9, 10_000)
+    }
+
+    #[test]
+    fn a_chunk_settles_at_a_few_milliseconds_of_work() {
+        assert!((490..=500).contains(&settle(Duration::from_millis(1), Duration::from_micros(10))));
+    }
+
+    #[test]
+    fn a_slow_commit_does_not_shrink_chunks_to_nothing() {
+        assert!(settle(Duration::from_millis(20), Duration::from_micros(10)) > 1000);
+    }
+
+    #[test]
+    fn very_slow_rows_go_one_at_a_time() {
+        assert_eq!(
+            settle(Duration::from_millis(1), Duration::from_millis(100)),
+            1
+        );
+    }
+
+    #[test]
+    fn rows_that_fan_out_make_smaller_chunks() {
+        let mut size = ChunkSize::default();
+        size.observe(10, 1000, Duration::from_millis(1));
+        assert_eq!(size.next(10_000.0, 10_000), 5);
+    }
+
+    #[test]
+    fn busy_rows_get_half_an_hour() {
+        let total: Duration = (0..).map_while(revisit_after).sum();
+        assert!((29..=30).contains(&(total.as_secs() / 60)));
+    }
+}

@@ -1,0 +1,98 @@
+//! What each command does to the record.
+
+use tb_crd::{Command, CommandReceipt, Order};
+
+use super::{Facts, current_run, review::kill, task_changed};
+use crate::record::{HaltKind, Record};
+
+/// Enough that a sync which brings back an older annotation repeats nothing.
+const TOKENS_KEPT: usize = 32;
+
+/// Carries out an order, unless its token has been seen before.
+pub fn obey(record: &mut Record, order: &Order, facts: &Facts) {
+    let seen = record
+        .tokens
+        .entry(order.command.name().into())
+        .or_default();
+    if seen.contains(&order.token) {
+        return;
+    }
+    seen.insert(0, order.token.clone());
+    seen.truncate(TOKENS_KEPT);
+    let answer = apply(record, order.command, facts);
+    record.receipt = Some(CommandReceipt {
+        command: order.command.name().into(),
+        token: order.token.clone(),
+        accepted: answer.is_ok(),
+        message: answer.unwrap_or_else(|why| why).into(),
+    });
+}
+
+type Answer = Result<&'static str, &'static str>;
+
+fn apply(record: &mut Record, command: Command, facts: &Facts) -> Answer {
+    let over = facts.finished.is_some() && record.run.is_none() && record.halt.is_none();
+    let changed = current_run(record, facts).is_some_and(|run| task_changed(run, facts));
+    match command {
+        Command::Kill | Command::Abort | Command::Suspend if over => {
+            Err("The run is already over.")
+        }
+        Command::Kill => {
+            kill(record, facts.now, "A person killed it".into());
+            Ok("All shards stop, and stay stopped until a retry.")
+        }
+        Command::Abort => {
+            let id = record.run.as_ref().map_or(facts.run_id(), |run| &run.id);
+            record.aborting = Some(id.into());
+            (record.attempt, record.halt, record.held) = (None, None, false);
+            Ok("The run ends here. Rows already changed stay changed.")
+        }
+        Command::Suspend => {
+            record.held = true;
+            Ok("All shards stop until a resume.")
+        }
+        Command::Resume if !record.held => Err("It is not held by a suspend command."),
+        Command::Resume => {
+            record.held = false;
+            Ok("The hold is lifted.")
+        }
+        Command::Retry | Command::SkipRows if changed => Err(
+            "The task has changed: use `retry --from-checkpoint`, or a new runId to start over.",
+        ),
+        Command::RetryFromCheckpoint if changed => {
+            if let Some(run) = &mut record.run {
+                run.accepted_task = Some(facts.task.into());
+            }
+            lift_halt(record, false);
+            Ok("The new task goes on from the checkpoint. Earlier rows are not revisited.")
+        }
+        Command::Retry | Command::RetryFromCheckpoint if record.halt.is_none() => {
+            Err("It is not halted.")
+        }
+        Command::Retry | Command::RetryFromCheckpoint => {
+            lift_halt(record, false);
+            Ok("It goes on from the checkpoint, once any cooldown has passed.")
+        }
+        Command::SkipRows
+            if record
+                .halt
+                .as_ref()
+                .is_none_or(|halt| halt.kind != HaltKind::BadRows) =>
+        {
+            Err("It did not halt on the values in a row, so skipping rows would not help.")
+        }
+        Command::SkipRows => {
+            lift_halt(record, true);
+            Ok(
+                "The rows that fail in that chunk are recorded and left as they are; the rest go on.",
+            )
+        }
+    }
+}
+
+fn lift_halt(record: &mut Record, skip_failed: bool) {
+    record.halt = None;
+    if let Some(run) = &mut record.run {
+        (run.retries, run.backoff, run.skip_failed) = (0, None, skip_failed);
+    }
+}
