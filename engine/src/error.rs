@@ -62,6 +62,13 @@ impl Error {
         }
     }
 
+    pub(crate) fn stuck_at(key: &crate::keys::Key) -> Self {
+        Self::failed(format!(
+            "the walk does not get past key {}, which the server does not compare as it prints it",
+            key.as_str()
+        ))
+    }
+
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::Refused { .. })
     }

@@ -1,9 +1,18 @@
 //! Everything that talks to a database: state, keys, tasks, signals, workers and the supervisor.
 
+pub mod admin;
+pub mod catalog;
 pub mod db;
 mod error;
+pub mod keys;
+mod params;
 pub mod secrets;
 pub mod sql;
+pub mod state;
+pub mod supervisor;
+pub mod task;
+pub mod throttle;
+pub mod worker;
 
 pub use error::{Cause, Check, Error, Result};
 
@@ -21,3 +30,4 @@ impl std::fmt::Display for BatchId {
         write!(f, "{}/{}", self.namespace, self.name)
     }
 }
+mod grants;

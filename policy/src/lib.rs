@@ -1,11 +1,12 @@
 //! The decisions of throttled-batch, as pure functions: no clocks, sockets or tasks.
 
-pub mod conditions;
 pub mod chunk;
+pub mod conditions;
 pub mod control;
 pub mod fleet;
 pub mod lifecycle;
 pub mod pacer;
+pub mod progress;
 pub mod record;
 pub mod share;
 pub mod window;

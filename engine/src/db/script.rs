@@ -78,6 +78,17 @@ impl Script {
         self
     }
 
+    /// Gives this script, and the rest of its open transaction, another deadline.
+    pub fn extend_deadline(&mut self, deadline: Duration) {
+        self.deadline = deadline;
+        if self.dialect.is_postgres() {
+            self.push(format!(
+                "SET LOCAL statement_timeout = {}",
+                deadline.as_millis()
+            ));
+        }
+    }
+
     pub fn dialect(&self) -> Dialect {
         self.dialect
     }

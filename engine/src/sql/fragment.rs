@@ -1,5 +1,6 @@
 //! A piece of the user's SQL that is known to stay in its place.
 
+use super::TableName;
 use super::lexer::{Kind, Syntax, Token, tokens};
 use crate::{Error, Result};
 
@@ -111,8 +112,69 @@ impl Fragment {
     /// Whether a statement names `table` before its columns, values or conditions begin.
     pub fn writes(&self, table: &str) -> bool {
         let ends = ["(", "SET", "WHERE", "SELECT", "VALUES", "ON"];
-        let head = self.tokens.iter().take_while(|token| !ends.iter().any(|end| token.is(end)));
-        head.filter_map(|token| token.name(self.syntax)).any(|name| name == table)
+        let head = self
+            .tokens
+            .iter()
+            .take_while(|token| !ends.iter().any(|end| token.is(end)));
+        head.filter_map(|token| token.name(self.syntax))
+            .any(|name| name == table)
+    }
+
+    /// The tables that it plainly names, each with the privilege that its place calls for.
+    pub fn tables(&self) -> Vec<(&'static str, TableName)> {
+        let tokens: Vec<&Token> = self
+            .significant()
+            .into_iter()
+            .map(|(_, token)| token)
+            .collect();
+        let word = |at: usize, text: &str| tokens.get(at).is_some_and(|token| token.is(text));
+        let name = |at: usize| tokens.get(at)?.name(self.syntax);
+        // Whether each open parenthesis holds a query, and not a call such as EXTRACT(DAY FROM t).
+        let mut in_query = vec![self.starts_with(&[
+            "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "SELECT",
+        ])];
+        let mut tables = Vec::new();
+        for at in 0..tokens.len() {
+            if word(at, "(") {
+                in_query.push(
+                    ["SELECT", "INSERT", "UPDATE", "DELETE"]
+                        .iter()
+                        .any(|verb| word(at + 1, verb)),
+                );
+            } else if word(at, ")") {
+                in_query.pop();
+            }
+            let after = |text: &str| word(at.wrapping_sub(1), text);
+            let privileges: &[&str] = match () {
+                () if in_query.last() != Some(&true) || after("DISTINCT") => &[],
+                () if word(at, "FROM") && after("DELETE") => &["SELECT", "DELETE"],
+                () if word(at, "FROM") || word(at, "JOIN") || word(at, "USING") => &["SELECT"],
+                () if word(at, "INTO") && after("REPLACE") => &["INSERT", "DELETE"],
+                () if word(at, "INTO") && self.mentions("UPDATE") => {
+                    &["SELECT", "INSERT", "UPDATE"]
+                }
+                () if word(at, "INTO") => &["INSERT"],
+                () if word(at, "UPDATE") && (at == 0 || after("(") || after(")")) => {
+                    &["SELECT", "UPDATE"]
+                }
+                () => &[],
+            };
+            let (schema, end) = if word(at + 2, ".") {
+                (name(at + 1), at + 3)
+            } else {
+                (None, at + 1)
+            };
+            let is_call = word(end + 1, "(") && !word(at, "INTO");
+            if let Some(name) = name(end).filter(|_| !is_call) {
+                let table = TableName { schema, name };
+                tables.extend(
+                    privileges
+                        .iter()
+                        .map(|privilege| (*privilege, table.clone())),
+                );
+            }
+        }
+        tables
     }
 
     pub fn uses_param(&self, name: &str) -> bool {

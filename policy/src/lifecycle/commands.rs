@@ -10,15 +10,14 @@ const TOKENS_KEPT: usize = 32;
 
 /// Carries out an order, unless its token has been seen before.
 pub fn obey(record: &mut Record, order: &Order, facts: &Facts) {
-    let seen = record
+    if record
         .tokens
-        .entry(order.command.name().into())
-        .or_default();
-    if seen.contains(&order.token) {
+        .get(order.command.name())
+        .is_some_and(|seen| seen.contains(&order.token))
+    {
         return;
     }
-    seen.insert(0, order.token.clone());
-    seen.truncate(TOKENS_KEPT);
+    consume(record, order);
     let answer = apply(record, order.command, facts);
     record.receipt = Some(CommandReceipt {
         command: order.command.name().into(),
@@ -26,6 +25,16 @@ pub fn obey(record: &mut Record, order: &Order, facts: &Facts) {
         accepted: answer.is_ok(),
         message: answer.unwrap_or_else(|why| why).into(),
     });
+}
+
+/// Uses up an order's token with no other effect.
+pub fn consume(record: &mut Record, order: &Order) {
+    let seen = record
+        .tokens
+        .entry(order.command.name().into())
+        .or_default();
+    seen.insert(0, order.token.clone());
+    seen.truncate(TOKENS_KEPT);
 }
 
 type Answer = Result<&'static str, &'static str>;

@@ -11,7 +11,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub use commands::obey;
+pub use commands::{consume, obey};
 use jiff::Timestamp;
 pub use review::{Ownership, fail, review};
 pub use standing::{Description, Standing};

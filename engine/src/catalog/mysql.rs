@@ -1,0 +1,210 @@
+//! Tables as `information_schema` describes them.
+
+use super::{Column, Index, Table, not_a_table};
+use crate::{
+    Cause, Error, Result,
+    db::{Connection, Dialect, Row, Script},
+    sql::TableName,
+};
+
+pub async fn table(connection: &mut Connection, name: &TableName) -> Result<Table> {
+    let dialect = connection.dialect();
+    let schema = name
+        .schema
+        .as_ref()
+        .map_or_else(|| "DATABASE()".into(), |schema| dialect.text(schema));
+    let this = format!(
+        "TABLE_SCHEMA = {schema} AND TABLE_NAME = {}",
+        dialect.text(&name.name)
+    );
+    let visible = if dialect == Dialect::MariaDb {
+        "IGNORED = 'NO'"
+    } else {
+        "IS_VISIBLE = 'YES'"
+    };
+    let mut script = Script::begin(dialect);
+    let table = script.push(format!(
+        "SELECT TABLE_SCHEMA, TABLE_NAME, ENGINE, CREATE_OPTIONS LIKE '%partitioned%', \
+         @@log_bin AND @@binlog_format = 'STATEMENT' FROM information_schema.TABLES WHERE {this}"
+    ));
+    let columns = script.push(format!(
+        "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE = 'YES', CHARACTER_SET_NAME, COLLATION_NAME, \
+         GENERATION_EXPRESSION, EXTRA FROM information_schema.COLUMNS WHERE {this} ORDER BY ORDINAL_POSITION"
+    ));
+    let indexes = script.push(format!(
+        "SELECT INDEX_NAME, NON_UNIQUE = 0, COLUMN_NAME, SUB_PART IS NULL, COLLATION \
+         FROM information_schema.STATISTICS WHERE {this} AND INDEX_TYPE = 'BTREE' AND {visible} \
+         ORDER BY INDEX_NAME, SEQ_IN_INDEX"
+    ));
+    let replies = connection.run(script.commit()).await?;
+
+    let table = table
+        .of(&replies)
+        .rows
+        .first()
+        .ok_or_else(|| not_a_table(name))?;
+    let engine = table.optional(2).ok_or_else(|| not_a_table(name))?;
+    if engine != "InnoDB" {
+        let message = format!(
+            "{name} uses {engine}, so a change and its checkpoint could not commit together. \
+             Convert it with ALTER TABLE … ENGINE = InnoDB."
+        );
+        return Err(Error::refused("NotTransactional", message));
+    }
+    if table.flag(4) {
+        let message = "binlog_format is STATEMENT, under which the server takes no writes in READ COMMITTED. \
+                       Set it to ROW or MIXED.";
+        return Err(Error::refused("StatementBinlog", message));
+    }
+    Ok(Table {
+        name: TableName {
+            schema: Some(table.text(0).into()),
+            name: table.text(1).into(),
+        },
+        columns: columns.of(&replies).rows.iter().map(column).collect(),
+        indexes: indexes
+            .of(&replies)
+            .rows
+            .chunk_by(|a, b| a.text(0) == b.text(0))
+            .map(index)
+            .collect(),
+        partitioned: table.flag(3),
+    })
+}
+
+fn column(row: &Row) -> Column {
+    Column {
+        name: row.text(0).into(),
+        base_type: row.text(1).to_lowercase(),
+        full_type: row.text(2).into(),
+        nullable: row.flag(3),
+        charset: row.optional(4).map(String::from),
+        collation: row.optional(5).map(String::from),
+        generated: row
+            .optional(6)
+            .filter(|expression| !expression.is_empty())
+            .map(String::from),
+        auto_updated: row.text(7).to_lowercase().contains("on update"),
+    }
+}
+
+fn index(parts: &[Row]) -> Index {
+    let first = &parts[0];
+    let columns: Option<Vec<String>> = parts
+        .iter()
+        .map(|part| part.optional(2).map(String::from))
+        .collect();
+    Index {
+        name: first.text(0).into(),
+        primary: first.text(0) == "PRIMARY",
+        unique: first.flag(1),
+        ordered: columns.is_some()
+            && parts
+                .iter()
+                .all(|part| part.flag(3) && part.text(4) == first.text(4)),
+        columns: columns.unwrap_or_default(),
+    }
+}
+
+pub async fn cascades(connection: &mut Connection, name: &TableName) -> Result<Vec<String>> {
+    let dialect = connection.dialect();
+    let schema = name.schema.as_deref().unwrap_or_default();
+    let (schema_text, name_text) = (dialect.text(schema), dialect.text(&name.name));
+    // This view shows only the children on which the account has a privilege.
+    let visible = connection
+        .query(format!(
+            "SELECT CONCAT(CONSTRAINT_SCHEMA, '.', TABLE_NAME) FROM information_schema.REFERENTIAL_CONSTRAINTS \
+             WHERE UNIQUE_CONSTRAINT_SCHEMA = {schema_text} AND REFERENCED_TABLE_NAME = {name_text} \
+             AND DELETE_RULE IN ('CASCADE', 'SET NULL')"
+        ))
+        .await?;
+    // This one shows all, to an account with PROCESS. It spells names as files are named.
+    let view = if dialect == Dialect::MariaDb {
+        "INNODB_SYS_FOREIGN"
+    } else {
+        "INNODB_FOREIGN"
+    };
+    let spellings = [
+        format!("{schema}/{}", name.name),
+        format!("{}/{}", file_name(schema), file_name(&name.name)),
+    ];
+    let all = connection
+        .query(format!(
+            "SELECT REPLACE(FOR_NAME, '/', '.') FROM information_schema.{view} \
+             WHERE REF_NAME IN ({}) AND TYPE & 3 <> 0",
+            spellings.map(|spelling| dialect.text(&spelling)).join(", ")
+        ))
+        .await;
+    let all = match all {
+        Err(error) if error.cause() == Some(Cause::Privilege) => {
+            if visible.rows.is_empty() {
+                require_schema_in_view(connection, name, schema).await?;
+            }
+            Vec::new()
+        }
+        other => other?.rows,
+    };
+    let mut children: Vec<String> = visible
+        .rows
+        .iter()
+        .chain(&all)
+        .map(|row| row.text(0).into())
+        .collect();
+    children.sort();
+    children.dedup();
+    Ok(children)
+}
+
+fn file_name(name: &str) -> String {
+    let spell = |c: char| {
+        if c.is_ascii_alphanumeric() || c == '_' {
+            c.into()
+        } else {
+            format!("@{:04x}", u32::from(c))
+        }
+    };
+    name.chars().map(spell).collect()
+}
+
+async fn require_schema_in_view(
+    connection: &mut Connection,
+    name: &TableName,
+    schema: &str,
+) -> Result<()> {
+    let whole_schema = format!(" ON {schema}.* ");
+    let covers = |row: &Row| {
+        let grant = row.text(0).replace(['\\', '`', '"'], "");
+        !grant.starts_with("GRANT USAGE ")
+            && (grant.contains(" ON *.* ") || grant.contains(&whole_schema))
+    };
+    if connection
+        .query("SHOW GRANTS")
+        .await?
+        .rows
+        .iter()
+        .any(covers)
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "The account cannot see whether foreign keys cascade from {name} to other tables. \
+         GRANT PROCESS ON *.* to it, or any privilege on all of {schema}."
+    );
+    Err(Error::refused("MissingPrivilege", message))
+}
+
+/// The names of the user's tables that a rollback would not restore.
+pub async fn tables_without_transactions(connection: &mut Connection) -> Result<Vec<String>> {
+    if connection.dialect().is_postgres() {
+        return Ok(Vec::new());
+    }
+    let query = "SELECT TABLE_NAME FROM information_schema.TABLES WHERE ENGINE <> 'InnoDB' \
+                 AND TABLE_SCHEMA NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')";
+    Ok(connection
+        .query(query)
+        .await?
+        .rows
+        .iter()
+        .map(|row| row.text(0).into())
+        .collect())
+}

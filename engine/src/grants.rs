@@ -1,0 +1,91 @@
+//! The privileges that a batch needs. They are worked out from the spec alone, since the account
+//! that lacks them cannot look at the table.
+
+use tb_crd::BatchSpec;
+
+use crate::{
+    Result,
+    db::{Connection, Dialect},
+    sql::{Fragment, TableName},
+    state::Tables,
+};
+
+/// `GRANT` statements for the account of this connection.
+pub async fn needed(
+    connection: &mut Connection,
+    spec: &BatchSpec,
+    tables: &Tables,
+) -> Result<Vec<String>> {
+    let (dialect, syntax, task) = (connection.dialect(), connection.server().syntax, &spec.task);
+    let table = TableName::parse("task.table", &task.table, syntax)?;
+    // Locking a row takes UPDATE on PostgreSQL, and UPDATE or DELETE on MySQL.
+    let mut needs = vec![("SELECT", table.clone())];
+    if task.delete.is_none() || dialect.is_postgres() {
+        needs.push(("UPDATE", table.clone()));
+    }
+    if task.delete.is_some() {
+        needs.push(("DELETE", table));
+    }
+    let statements = task.sql.iter().flat_map(|sql| &sql.statements);
+    let expressions = spec
+        .params
+        .values()
+        .chain([&task.condition])
+        .chain(task.update.iter().map(|update| &update.set));
+    for text in statements.chain(expressions) {
+        needs.extend(Fragment::parse("task", text, syntax)?.tables());
+    }
+
+    let mut grants: Vec<String> = Vec::new();
+    let schemas = needs
+        .iter()
+        .filter_map(|(_, table)| table.schema.as_ref())
+        .chain(&tables.schema);
+    if dialect.is_postgres() {
+        grants.extend(schemas.map(|schema| format!("USAGE ON SCHEMA {}", dialect.name(schema))));
+    }
+    grants.extend(
+        tables
+            .names()
+            .map(|table| format!("SELECT, INSERT, UPDATE, DELETE ON {table}")),
+    );
+    grants.extend(
+        needs
+            .iter()
+            .map(|(privilege, table)| format!("{privilege} ON {}", table.sql(dialect))),
+    );
+    grants.extend(
+        for_the_server(dialect)
+            .iter()
+            .map(|grant| grant.to_string()),
+    );
+
+    let account = account(connection).await?;
+    let mut seen = std::collections::HashSet::new();
+    grants.retain(|grant| seen.insert(grant.clone()));
+    Ok(grants
+        .iter()
+        .map(|grant| format!("GRANT {grant} TO {account}"))
+        .collect())
+}
+
+/// To see foreign keys, and the signals that guards read.
+fn for_the_server(dialect: Dialect) -> &'static [&'static str] {
+    match dialect {
+        Dialect::Postgres => &["pg_read_all_stats"],
+        Dialect::MySql => &["PROCESS ON *.*", "SELECT ON performance_schema.*"],
+        Dialect::MariaDb => &["PROCESS ON *.*"],
+    }
+}
+
+async fn account(connection: &mut Connection) -> Result<String> {
+    let dialect = connection.dialect();
+    let reply = connection.query("SELECT CURRENT_USER").await?;
+    let name = reply.row()?.text(0);
+    Ok(
+        match name.rsplit_once('@').filter(|_| !dialect.is_postgres()) {
+            Some((user, host)) => format!("{}@{}", dialect.name(user), dialect.name(host)),
+            None => dialect.name(name),
+        },
+    )
+}

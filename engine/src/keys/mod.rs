@@ -1,0 +1,141 @@
+//! Keys of any type and width.
+//!
+//! The server prints a key as one word of plain characters, and that word is all that is stored or
+//! passed around. It becomes SQL again only here. The client never orders keys.
+
+mod choose;
+mod part;
+mod predicate;
+
+use part::Part;
+
+use crate::{
+    Error, Result,
+    db::{Dialect, Reply},
+};
+
+/// The values of one row's key columns, separated by commas.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key(String);
+
+impl Key {
+    /// Admits only characters that mean nothing within quotes, whatever the text's source.
+    pub fn parse(text: String) -> Result<Self> {
+        let plain = |c: u8| c.is_ascii_alphanumeric() || b",.:-".contains(&c);
+        if text.is_empty() || !text.bytes().all(plain) {
+            return Err(Error::failed(format!(
+                "{text:?} is not a key as a batch writes them"
+            )));
+        }
+        Ok(Self(text))
+    }
+
+    /// The first column of each row.
+    pub fn all_in(reply: Reply) -> Result<Vec<Self>> {
+        let first = |row: crate::db::Row| row.0.into_iter().next().flatten().unwrap_or_default();
+        reply.rows.into_iter().map(first).map(Self::parse).collect()
+    }
+
+    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
+        text.split(' ')
+            .map(|word| Self::parse(word.into()))
+            .collect()
+    }
+
+    pub fn list(keys: &[Self]) -> String {
+        keys.iter().map(Self::as_str).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The unique key by which a table is walked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyShape {
+    dialect: Dialect,
+    pub index: String,
+    pub columns: Vec<String>,
+    parts: Vec<Part>,
+    /// Whether consecutive keys may be written as a range.
+    takes_ranges: bool,
+}
+
+impl KeyShape {
+    /// An expression that prints a row's key.
+    pub fn printed(&self) -> String {
+        match &self.parts.iter().map(Part::printed).collect::<Vec<_>>()[..] {
+            [only] => only.clone(),
+            parts => format!("CONCAT_WS(',', {})", parts.join(", ")),
+        }
+    }
+
+    /// The columns, for `ORDER BY`. `direction` follows each.
+    pub fn order(&self, direction: &str) -> String {
+        self.parts
+            .iter()
+            .map(|part| format!("{}{direction}", part.column))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    /// Changes whenever stored keys would be read or ordered in another way.
+    pub fn identity(&self) -> String {
+        self.parts
+            .iter()
+            .map(Part::identity)
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
+    /// A key for people: `id = 7`.
+    pub fn show(&self, key: &Key) -> String {
+        let values = self.columns.iter().zip(&self.parts).zip(key.0.split(','));
+        values
+            .map(|((name, part), value)| format!("{name} = {}", part.show(value)))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    /// The keys as they stand in `IN (…)`, fit to compare with another table's columns.
+    pub fn literals(&self, keys: &[Key]) -> Result<String> {
+        let tuple = |key: &Key| {
+            let values = self.split(key)?.into_iter().zip(&self.parts);
+            Ok(self.tuple(
+                values
+                    .map(|(value, part)| part.portable_literal(value))
+                    .collect::<Result<_>>()?,
+            ))
+        };
+        Ok(keys
+            .iter()
+            .map(tuple)
+            .collect::<Result<Vec<_>>>()?
+            .join(", "))
+    }
+
+    /// What `literals` gives for a key that matches nothing.
+    pub fn null_literal(&self) -> String {
+        self.tuple(vec!["NULL".into(); self.parts.len()])
+    }
+
+    fn tuple(&self, mut values: Vec<String>) -> String {
+        if values.len() == 1 {
+            values.remove(0)
+        } else {
+            format!("({})", values.join(", "))
+        }
+    }
+
+    fn split<'a>(&self, key: &'a Key) -> Result<Vec<&'a str>> {
+        let values: Vec<&str> = key.0.split(',').collect();
+        if values.len() != self.parts.len() {
+            return Err(Error::failed(format!(
+                "stored key {} does not fit the table's key",
+                key.0
+            )));
+        }
+        Ok(values)
+    }
+}

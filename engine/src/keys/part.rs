@@ -1,0 +1,279 @@
+//! One column of a key: how its values are printed, and how they are compared again.
+
+use crate::{Error, Result, catalog::Column, db::Dialect};
+
+/// Marks a `TIMESTAMP` in the hour that a clock change repeats.
+const REPEATED: char = 'r';
+/// Starts a value in hex, so that an empty one is still a word.
+const HEX: char = 'x';
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    /// Quoted.
+    pub column: String,
+    kind: Kind,
+    collation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Kind {
+    Integer,
+    /// MySQL's other exact numbers.
+    Number,
+    /// Sorts by position, and seeks only by equality.
+    Enum {
+        labels: Vec<String>,
+    },
+    /// Bytes in a character set, which may be `binary`.
+    Bytes {
+        charset: String,
+    },
+    /// `DATE`, `TIME` or `DATETIME`, with the keyword of its literals.
+    Civil {
+        keyword: &'static str,
+    },
+    /// MySQL's `TIMESTAMP`, which is indexed in UTC but compared in local time.
+    Instant,
+    /// Its text is plain characters, as a UUID's is.
+    Plain,
+    /// A PostgreSQL value whose text the server reads back exactly.
+    Text,
+    /// The same, for types whose usual text depends on `DateStyle`.
+    IsoText,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    Less,
+    AtMost,
+    Equal,
+    Greater,
+}
+
+impl Op {
+    pub fn sql(self) -> &'static str {
+        match self {
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Equal => "=",
+            Self::Greater => ">",
+        }
+    }
+}
+
+impl Part {
+    /// `None` for a type whose values cannot be printed exactly, or sought.
+    pub fn of(column: &Column, dialect: Dialect) -> Option<Self> {
+        let kind = match (dialect.is_postgres(), column.base_type.as_str()) {
+            (true, "int2" | "int4" | "int8")
+            | (false, "tinyint" | "smallint" | "mediumint" | "int" | "bigint") => Kind::Integer,
+            (_, "uuid") | (false, "inet4" | "inet6") => Kind::Plain,
+            (true, "float4" | "float8") => return None,
+            (true, "date" | "timestamp" | "timestamptz") => Kind::IsoText,
+            (true, _) => Kind::Text,
+            (_, "decimal" | "year" | "bit") => Kind::Number,
+            (_, "enum") => Kind::Enum {
+                labels: enum_labels(&column.full_type),
+            },
+            (_, "char" | "varchar" | "binary" | "varbinary") => Kind::Bytes {
+                charset: column.charset.clone().unwrap_or_else(|| "binary".into()),
+            },
+            (_, "date") => Kind::Civil { keyword: "DATE" },
+            (_, "time") => Kind::Civil { keyword: "TIME" },
+            (_, "datetime") => Kind::Civil {
+                keyword: "TIMESTAMP",
+            },
+            (_, "timestamp") => Kind::Instant,
+            _ => return None,
+        };
+        Some(Self {
+            column: dialect.name(&column.name),
+            kind,
+            collation: column.collation.clone(),
+        })
+    }
+
+    pub fn is_integer(&self) -> bool {
+        self.kind == Kind::Integer
+    }
+
+    /// Stored within a fingerprint, so its spelling is part of the state's format.
+    pub fn identity(&self) -> String {
+        let kind = match &self.kind {
+            Kind::Integer | Kind::Number => "number",
+            Kind::Enum { labels } => &labels.join("|"),
+            Kind::Bytes { charset } => charset,
+            Kind::Civil { keyword } => keyword,
+            Kind::Instant => "instant",
+            Kind::Plain => "plain",
+            Kind::Text | Kind::IsoText => "text",
+        };
+        format!(
+            "{} {kind} {}",
+            self.column,
+            self.collation.as_deref().unwrap_or_default()
+        )
+    }
+
+    pub fn printed(&self) -> String {
+        let column = &self.column;
+        let hex = |text: String| format!("'{HEX}' || encode(convert_to({text}, 'UTF8'), 'hex')");
+        match &self.kind {
+            Kind::Integer | Kind::Plain => column.clone(),
+            Kind::Number | Kind::Enum { .. } => format!("({column} + 0)"),
+            Kind::Bytes { .. } => format!("CONCAT('{HEX}', HEX({column}))"),
+            Kind::Civil { .. } => format!("REPLACE(CAST({column} AS CHAR), ' ', 'T')"),
+            Kind::Instant => {
+                let seconds = format!("UNIX_TIMESTAMP({column})");
+                let twins = [-7200, -3600, -1800, 1800, 3600, 7200]
+                    .map(|shift| format!("FROM_UNIXTIME({seconds} + {shift})"));
+                format!(
+                    "CONCAT(IF(FROM_UNIXTIME({seconds}) IN ({}), '{REPEATED}', ''), COALESCE({seconds}, 0))",
+                    twins.join(", ")
+                )
+            }
+            Kind::Text => hex(format!("{column}::text")),
+            Kind::IsoText => hex(format!("to_json({column}) #>> '{{}}'")),
+        }
+    }
+
+    /// `None` for a value that no literal stands for.
+    pub fn literal(&self, value: &str) -> Result<Option<String>> {
+        Ok(Some(match &self.kind {
+            Kind::Integer | Kind::Number | Kind::Enum { .. } => number(value)?.into(),
+            Kind::Bytes { charset } => format!("_{charset} X'{}'", value.trim_start_matches(HEX)),
+            Kind::Civil { keyword } => format!("{keyword}'{}'", value.replace('T', " ")),
+            Kind::Instant if value.starts_with(REPEATED) => return Ok(None),
+            // The zero date, which is before every instant.
+            Kind::Instant if value.trim_matches(['0', '.']).is_empty() => "0".into(),
+            Kind::Instant => format!("FROM_UNIXTIME({})", number(value)?),
+            Kind::Plain => format!("'{value}'"),
+            Kind::Text | Kind::IsoText => {
+                Dialect::Postgres.text(&String::from_utf8_lossy(&bytes(value)?))
+            }
+        }))
+    }
+
+    /// A literal that means the same beside another table's column.
+    pub fn portable_literal(&self, value: &str) -> Result<String> {
+        if let Kind::Enum { labels } = &self.kind {
+            let label = value
+                .parse()
+                .ok()
+                .and_then(|position: usize| labels.get(position.checked_sub(1)?));
+            return Ok(Dialect::MySql.text(label.map_or("", String::as_str)));
+        }
+        self.literal(value)?.ok_or_else(|| {
+            Error::failed(format!(
+                "a value of {} is in the hour that a clock change repeats, so :keys cannot name it. \
+                 Use another task.key",
+                self.column
+            ))
+        })
+    }
+
+    pub fn compare(&self, op: Op, value: &str) -> Result<String> {
+        let column = &self.column;
+        match (&self.kind, self.literal(value)?) {
+            (Kind::Enum { labels }, _) if op != Op::Equal => {
+                let this: usize = value.parse().map_err(|_| malformed(value))?;
+                let positions = match op {
+                    Op::Less => 0..this,
+                    Op::Greater => this + 1..labels.len() + 1,
+                    _ => 0..this + 1,
+                };
+                let positions: Vec<String> =
+                    positions.map(|position| position.to_string()).collect();
+                Ok(if positions.is_empty() {
+                    "FALSE".into()
+                } else {
+                    format!("{column} IN ({})", positions.join(", "))
+                })
+            }
+            (_, Some(literal)) => Ok(format!("{column} {} {literal}", op.sql())),
+            (_, None) => {
+                // Seek to a local time that is safely outside the repeated hour, then compare in UTC.
+                const MARGIN_SECS: u32 = 4 * 3600;
+                let seconds = number(value.trim_start_matches(REPEATED))?;
+                let from = format!("{column} > FROM_UNIXTIME({seconds} - {MARGIN_SECS})");
+                let to = format!("{column} < FROM_UNIXTIME({seconds} + {MARGIN_SECS})");
+                let seek = match op {
+                    Op::Greater => from,
+                    Op::Less | Op::AtMost => to,
+                    Op::Equal => format!("{from} AND {to}"),
+                };
+                Ok(format!(
+                    "({seek} AND COALESCE(UNIX_TIMESTAMP({column}), 0) {} {seconds})",
+                    op.sql()
+                ))
+            }
+        }
+    }
+
+    pub fn show(&self, value: &str) -> String {
+        let text = bytes(value)
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        match (&self.kind, text) {
+            (Kind::Bytes { charset }, Some(text)) if charset != "binary" => format!("{text:?}"),
+            (Kind::Text | Kind::IsoText, Some(text)) => format!("{text:?}"),
+            _ => self
+                .portable_literal(value)
+                .unwrap_or_else(|_| value.into()),
+        }
+    }
+}
+
+fn number(value: &str) -> Result<&str> {
+    let digits = value.strip_prefix('-').unwrap_or(value);
+    let valid = !digits.is_empty() && digits.bytes().all(|c| c.is_ascii_digit() || c == b'.');
+    if valid {
+        Ok(value)
+    } else {
+        Err(malformed(value))
+    }
+}
+
+fn bytes(value: &str) -> Result<Vec<u8>> {
+    hex::decode(value.trim_start_matches(HEX)).map_err(|_| malformed(value))
+}
+
+fn malformed(value: &str) -> Error {
+    Error::failed(format!("stored key value {value} does not fit its column"))
+}
+
+/// The labels of `enum('a','it''s')`.
+fn enum_labels(declaration: &str) -> Vec<String> {
+    let mut labels = Vec::new();
+    let mut chars = declaration.chars().peekable();
+    while chars.any(|c| c == '\'') {
+        let mut label = String::new();
+        while let Some(c) = chars.next() {
+            match c {
+                '\'' if chars.next_if_eq(&'\'').is_none() => break,
+                '\\' => label.extend(chars.next().map(|c| match c {
+                    'n' => '\n',
+                    'r' => '\r',
+                    '0' => '\0',
+                    other => other,
+                })),
+                _ => label.push(c),
+            }
+        }
+        labels.push(label);
+    }
+    labels
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn enum_labels_keep_their_quotes_and_commas() {
+        assert_eq!(
+            enum_labels(r"enum('a','it''s','','x'',''y','\\')"),
+            ["a", "it's", "", "x','y", r"\"]
+        );
+    }
+}

@@ -1,0 +1,174 @@
+//! The names and definitions of the state tables.
+
+use tb_crd::Database;
+
+use super::Tally;
+use crate::{
+    Cause, Error, Result,
+    db::{Connection, Dialect, Script},
+    sql::{TableName, identifier},
+};
+
+/// Each name is quoted.
+#[derive(Clone, Debug)]
+pub struct Tables {
+    dialect: Dialect,
+    pub schema: Option<String>,
+    pub batch: String,
+    pub run: String,
+    pub range: String,
+    pub skip: String,
+}
+
+impl Tables {
+    pub fn new(connection: &Connection, database: &Database) -> Result<Self> {
+        let (dialect, syntax) = (connection.dialect(), connection.server().syntax);
+        let schema = database
+            .state_schema
+            .as_ref()
+            .map(|name| identifier("database.stateSchema", name, syntax))
+            .transpose()?;
+        let name = |suffix: &str| {
+            TableName {
+                schema: schema.clone(),
+                name: format!("throttled_batch{suffix}"),
+            }
+            .sql(dialect)
+        };
+        Ok(Self {
+            dialect,
+            batch: name(""),
+            run: name("_run"),
+            range: name("_range"),
+            skip: name("_skip"),
+            schema,
+        })
+    }
+
+    pub fn names(&self) -> [&str; 4] {
+        [&self.run, &self.range, &self.skip, &self.batch]
+    }
+
+    /// The batch table comes last, so where it exists the others do.
+    pub fn definitions(&self) -> [String; 4] {
+        let Self {
+            batch,
+            run,
+            range,
+            skip,
+            ..
+        } = self;
+        let (name, text, options) = if self.dialect.is_postgres() {
+            ("text", "text", "")
+        } else {
+            (
+                "VARBINARY(320)",
+                "LONGTEXT",
+                " ENGINE = InnoDB CHARACTER SET utf8mb4",
+            )
+        };
+        let number = "BIGINT NOT NULL DEFAULT 0";
+        let tally = Tally::COLUMNS
+            .map(|column| format!("{column} {number}"))
+            .join(", ");
+        let create = |table: &str, columns: String| {
+            format!(
+                "CREATE TABLE IF NOT EXISTS {table} (\n  {}\n){options}",
+                columns.replace("; ", ",\n  ")
+            )
+        };
+        [
+            create(
+                run,
+                format!(
+                    "run BIGINT PRIMARY KEY; batch {name} NOT NULL; run_id {name} NOT NULL; work {name}; summary {text}; \
+                 {tally}; UNIQUE (batch, run_id); UNIQUE (work, run_id)"
+                ),
+            ),
+            create(
+                range,
+                format!(
+                    "run BIGINT NOT NULL; id BIGINT NOT NULL; after_key {text}; last_key {text}; \
+                 key_list {text}; keys_done {number}; size {number}; visits {number}; failed {number}; \
+                 attempt {number}; epoch {number}; due {number}; {tally}; PRIMARY KEY (run, id)"
+                ),
+            ),
+            create(
+                skip,
+                format!(
+                    "run BIGINT NOT NULL; id BIGINT NOT NULL; batch {name} NOT NULL; row_key {text} NOT NULL; \
+                 error {text} NOT NULL; PRIMARY KEY (run, id)"
+                ),
+            ),
+            create(
+                batch,
+                format!(
+                    "batch {name} PRIMARY KEY; format {number}; revision {number}; record {text} NOT NULL; run {number}; \
+                 attempt {number}; fault {text}; grant_until {number}; max_rows {number}; terms {text}; status {text}"
+                ),
+            ),
+        ]
+    }
+
+    /// Does nothing, and needs no privilege to create, if they exist.
+    pub async fn ensure(&self, connection: &mut Connection) -> Result<()> {
+        if self.exist(connection).await? {
+            return Ok(());
+        }
+        self.refuse_if_published(connection).await?;
+        let mut script = Script::begin(self.dialect);
+        for definition in self.definitions() {
+            script.push(definition);
+        }
+        match connection.run(script.commit()).await {
+            // PostgreSQL fails the second of two batches that create them at once.
+            Err(Error::Failed { message, .. }) if !self.exist(connection).await? => {
+                let message = format!(
+                    "The state tables cannot be created: {message}. Set database.stateSchema to a schema that exists \
+                     and that the account may create tables in, or apply what `kubectl tb schema` prints."
+                );
+                Err(Error::refused("StateTablesMissing", message))
+            }
+            Ok(_) | Err(Error::Failed { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn exist(&self, connection: &mut Connection) -> Result<bool> {
+        match connection
+            .query(format!("SELECT 1 FROM {} LIMIT 0", self.batch))
+            .await
+        {
+            Err(error) if error.cause() == Some(Cause::NoSuchTable) => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
+    async fn refuse_if_published(&self, connection: &mut Connection) -> Result<()> {
+        if !self.dialect.is_postgres() {
+            return Ok(());
+        }
+        let mut condition = String::from("puballtables");
+        if connection.server().version[0] >= 15 {
+            let schema = self.dialect.text_or_null(self.schema.as_deref());
+            condition += &format!(
+                " OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_namespace n ON n.oid = pnnspid \
+                 WHERE n.nspname = COALESCE({schema}, current_schema()))"
+            );
+        }
+        let reply = connection
+            .query(format!(
+                "SELECT pubname FROM pg_publication WHERE {condition}"
+            ))
+            .await?;
+        let Some(publication) = reply.rows.first() else {
+            return Ok(());
+        };
+        let message = format!(
+            "Publication {} would carry the new state tables, and stop every subscriber that lacks them. \
+             Create them yourself, on the subscribers first, with what `kubectl tb schema` prints.",
+            publication.text(0)
+        );
+        Err(Error::refused("StatePublished", message))
+    }
+}

@@ -1,0 +1,175 @@
+//! The tick of an attempt that is under way: find the rate, and keep lease and grant fresh.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tb_crd::{BatchSpec, Phase};
+use tb_policy::{
+    fleet::FleetState,
+    lifecycle::{self, Description},
+    progress::{Meter, Reading},
+};
+
+use super::{Pass, Step, Supervisor, TICK, Workers, linked, require_writable, view};
+use crate::{
+    Error, Result,
+    state::{Grant, Terms},
+    throttle::{Inputs, Pace, Throttle},
+    worker::Assignment,
+};
+
+/// How often an unchanged grant is written again.
+const RENEWAL: Duration = Duration::from_secs(1);
+/// Rows that may be looked at for each row that may be changed, unless the budget says otherwise.
+const SCAN_MULTIPLE: f64 = 20.0;
+
+/// What a supervisor keeps in memory about its attempt.
+pub(super) struct Active {
+    pub attempt: u32,
+    throttle: Throttle,
+    meter: Meter,
+    /// When the grant was last written, and on what terms.
+    written: Option<(Timestamp, u64, Option<Terms>)>,
+}
+
+impl Supervisor {
+    pub(super) async fn work(&mut self, mut pass: Pass<'_>) -> Result<Step> {
+        let (facts, snapshot) = (pass.facts, pass.snapshot);
+        let (Some(attempt), Some(run)) = (pass.record.attempt.clone(), pass.record.run.clone())
+        else {
+            return Err(Error::failed(
+                "the batch's record has no attempt to work on",
+            ));
+        };
+        self.active
+            .take_if(|active| active.attempt != attempt.number);
+        let active = self.active.get_or_insert_with(|| Active {
+            attempt: attempt.number,
+            throttle: Throttle::new(&self.batch, self.shared.clone(), self.secrets.clone()),
+            meter: Meter::default(),
+            written: None,
+        });
+        require_writable(snapshot)?;
+        let connection = linked(&mut self.link)?.connection().await?;
+        let tally = snapshot.totals.tally;
+        active.meter.observe(Reading {
+            at: facts.now,
+            done: tally.done,
+            passed: tally.passed,
+        });
+
+        // Only what the host sees now counts: an adopted attempt may have lost its workers meanwhile.
+        let fleet = facts
+            .fleet
+            .filter(|fleet| fleet.attempt == attempt.number)
+            .map(|fleet| &fleet.state);
+        let pace = match fleet {
+            Some(FleetState::Running) => Some(
+                active
+                    .throttle
+                    .decide(
+                        connection,
+                        Inputs {
+                            now: facts.now,
+                            spec: facts.spec,
+                            tally,
+                        },
+                    )
+                    .await?,
+            ),
+            _ => None,
+        };
+        let assignment = Assignment {
+            batch: self.batch.clone(),
+            attempt: attempt.number,
+            shards: facts.spec.shards,
+            database: facts.spec.database.clone(),
+            task: facts.spec.task.clone(),
+        };
+        let mut step = view::step(
+            &pass,
+            describe(pace.as_ref(), fleet),
+            Workers::Run(assignment),
+            TICK,
+        );
+        step.status.progress.rows_per_second = active.meter.rows_per_second().round() as u64;
+        step.status.progress.eta = active.meter.eta(run.estimated_rows, pass.calendar);
+        step.status.throttle = pace.as_ref().map(|pace| pace.status.clone());
+
+        let terms = pace
+            .filter(|pace| pace.rate > 0.0)
+            .map(|pace| terms(&pace, facts.spec));
+        let revision = snapshot.stored.revision;
+        let fresh = |(at, written, same): &(Timestamp, u64, Option<Terms>)| {
+            facts.now < *at + RENEWAL && *written == revision && *same == terms
+        };
+        if pass.record != snapshot.stored.record || !active.written.as_ref().is_some_and(fresh) {
+            let until = lifecycle::renew(pass.record.attempt.insert(attempt), facts.now);
+            let grant = terms.clone().map(|terms| Grant { until, terms });
+            connection
+                .run(
+                    pass.store
+                        .replace(revision, &pass.record, grant.as_ref(), Some(&step.status))
+                        .commit(),
+                )
+                .await?;
+            active.written = Some((facts.now, revision + 1, terms));
+        }
+        Ok(step)
+    }
+
+    pub(super) async fn lapse(&mut self) -> Result<()> {
+        if self.active.take().is_none() {
+            return Ok(());
+        }
+        let (store, snapshot, _) = self.read("").await?;
+        let mut record = snapshot.stored.record;
+        if let Some(attempt) = record
+            .attempt
+            .as_mut()
+            .filter(|attempt| attempt.owner == self.owner)
+        {
+            attempt.lease_until = snapshot.now;
+            let script = store.replace(snapshot.stored.revision, &record, None, None);
+            linked(&mut self.link)?
+                .connection()
+                .await?
+                .run(script.commit())
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn terms(pace: &Pace, spec: &BatchSpec) -> Terms {
+    let budget = &spec.budget;
+    // A guard that cuts the rate cuts scanning with it, which may be all that the batch is doing.
+    let share = (pace.rate / f64::from(budget.rows_per_second)).min(1.0);
+    Terms {
+        rate: pace.rate,
+        scan_rate: budget
+            .scan_rows_per_second
+            .map_or(pace.rate * SCAN_MULTIPLE, |rate| f64::from(rate) * share),
+        active_shards: pace.active_shards,
+        max_chunk_rows: budget.max_chunk_rows.into(),
+        max_rows: budget.max_rows,
+    }
+}
+
+fn describe(pace: Option<&Pace>, fleet: Option<&FleetState>) -> Description {
+    match (pace, fleet) {
+        (
+            Some(Pace {
+                paused: Some(reason),
+                message,
+                ..
+            }),
+            _,
+        ) => Description::new(Phase::Paused, reason, message),
+        (Some(Pace { message, .. }), _) => Description::new(Phase::Running, "Running", message),
+        (None, Some(FleetState::Starting(why))) => {
+            Description::new(Phase::Pending, "Starting", why)
+        }
+        (None, _) => Description::new(Phase::Pending, "Starting", "Its shards are starting."),
+    }
+}

@@ -1,0 +1,125 @@
+//! The checks before any work, and the start of a run or an attempt.
+
+use jiff::Timestamp;
+use tb_policy::{
+    lifecycle::{self, current_run},
+    record::{Outcome, Run},
+};
+
+use super::{Pass, Supervisor, linked, require_writable};
+use crate::{
+    Error, Result,
+    db::Script,
+    params::{self, Params},
+    state::{FinishedRun, Store, Tally, new_id},
+    task::Plan,
+    throttle::Throttle,
+};
+
+impl Supervisor {
+    /// Refuses unsafe work. It writes nothing.
+    pub(super) async fn preflight(&mut self, pass: &Pass<'_>) -> Result<(Plan, Params)> {
+        let (spec, run) = (pass.facts.spec, current_run(&pass.record, pass.facts));
+        require_writable(pass.snapshot)?;
+        let connection = linked(&mut self.link)?.connection().await?;
+        let known = run.map(|run| run.params.clone()).unwrap_or_default();
+        let params = params::evaluate(connection, &spec.params, &known).await?;
+        let plan = Plan::prepare(connection, &spec.task, &params).await?;
+        plan.check(connection).await?;
+        if let Some(run) = run {
+            plan.require_walk(&run.walk)?;
+        }
+        if let Some(work) = plan.work_fingerprint()
+            && let Some(rival) = pass
+                .store
+                .rival(connection, work, pass.facts.run_id())
+                .await?
+        {
+            let message = format!(
+                "The same task has run, or is running, as batch {rival}. If it should be done again, give this \
+                 batch a runId of its own; to carry on that run, use its name."
+            );
+            return Err(Error::refused("AlreadyRan", message));
+        }
+        Throttle::new(&self.batch, self.shared.clone(), self.secrets.clone())
+            .check(connection, spec)
+            .await?;
+        Ok((plan, params))
+    }
+
+    /// An unfinished run under another `runId` ends here, as aborted.
+    pub(super) async fn start_run(&mut self, mut pass: Pass<'_>) -> Result<()> {
+        let (plan, params) = self.preflight(&pass).await?;
+        let connection = linked(&mut self.link)?.connection().await?;
+        let (store, facts) = (pass.store, pass.facts);
+        let highest = plan.target.highest_key(connection).await?;
+        let run = Run {
+            task: facts.task.into(),
+            walk: plan.walk_fingerprint(),
+            params,
+            estimated_rows: plan
+                .target
+                .estimate(connection)
+                .await
+                .map_err(|error| error.into_refusal("task.where"))?,
+            ..new_run(facts.run_id().into(), facts.now)
+        };
+        let superseded = pass.record.run.replace(run.clone());
+        self.save(&mut pass, |script| {
+            superseded
+                .into_iter()
+                .for_each(|run| end_run(store, script, run, Outcome::Aborted, facts.now));
+            store.start_run(script, &run, plan.work_fingerprint(), highest.as_ref());
+        })
+        .await
+    }
+
+    pub(super) async fn start_attempt(&mut self, mut pass: Pass<'_>) -> Result<()> {
+        let (plan, params) = self.preflight(&pass).await?;
+        let (store, facts) = (pass.store, pass.facts);
+        lifecycle::start_attempt(&mut pass.record, facts);
+        // These differ only after `retry --from-checkpoint`.
+        let edited = pass
+            .record
+            .run
+            .as_mut()
+            .filter(|run| run.task != facts.task)
+            .map(|run| {
+                (run.task, run.params, run.accepted_task) = (facts.task.into(), params, None);
+                run.clone()
+            });
+        self.save(&mut pass, |script| {
+            edited
+                .iter()
+                .for_each(|run| store.set_work(script, run, plan.work_fingerprint()))
+        })
+        .await
+    }
+}
+
+pub(super) fn new_run(id: String, now: Timestamp) -> Run {
+    Run {
+        key: new_id(),
+        id,
+        started_at: now,
+        ..Run::default()
+    }
+}
+
+pub(super) fn end_run(
+    store: &Store,
+    script: &mut Script,
+    run: Run,
+    outcome: Outcome,
+    at: Timestamp,
+) {
+    store.finish_run(
+        script,
+        &FinishedRun {
+            run,
+            outcome,
+            at,
+            tally: Tally::default(),
+        },
+    );
+}

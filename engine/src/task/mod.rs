@@ -1,0 +1,332 @@
+//! A task, checked against its table and turned into statements.
+
+mod delete;
+mod entries;
+mod fingerprint;
+mod scan;
+mod sql;
+mod update;
+
+pub use fingerprint::{digest, task_fingerprint};
+pub use scan::INDEX_DEADLINE;
+use tb_crd::Task;
+
+use crate::{
+    Check, Error, Result,
+    catalog::Table,
+    db::{Connection, Dialect, Lock, Script, Slot},
+    keys::{Key, KeyShape},
+    params::{self, Params},
+    sql::{Fragment, Syntax, TableName, identifier},
+};
+
+/// What a task does to the rows of a chunk. Each kind of task is one file that implements this.
+pub trait Action: Send + Sync {
+    /// Adds the statements for rows that are locked and known to match.
+    /// Returns those whose affected rows are charged to the budget.
+    fn write(&self, script: &mut Script, target: &Target, keys: &[Key]) -> Result<Vec<Slot>>;
+
+    /// Its statements in a form for the server to check with `EXPLAIN`, each with its field's name.
+    fn samples(&self, target: &Target) -> Result<Vec<(String, String)>>;
+
+    /// The whole action on the rows where `condition` holds, if that is one statement.
+    fn statement(&self, _target: &Target, _condition: &str) -> Option<String> {
+        None
+    }
+
+    /// The columns that it changes, or `None` if it may remove rows.
+    fn changed_columns(&self) -> Option<&[String]> {
+        None
+    }
+
+    /// What it does, apart from layout, if doing that twice differs from doing it once.
+    fn unrepeatable(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether one row of the table may stand for any number of affected rows.
+    fn fans_out(&self) -> bool {
+        false
+    }
+}
+
+/// The rows that a task is about.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub dialect: Dialect,
+    pub syntax: Syntax,
+    pub table: Table,
+    pub key: KeyShape,
+    /// `task.where`, with its params and in parentheses.
+    pub condition: String,
+    /// `task.index`.
+    pub index: Option<String>,
+}
+
+impl Target {
+    async fn resolve(
+        connection: &mut Connection,
+        task: &Task,
+        condition: &Fragment,
+        params: &Params,
+    ) -> Result<Self> {
+        let (dialect, syntax) = (connection.dialect(), connection.server().syntax);
+        let name = TableName::parse("task.table", &task.table, syntax)?;
+        let table = Table::read(connection, "task.table", &name).await?;
+        let column = |name: &String| identifier("task.key", name, syntax);
+        let wanted = task
+            .key
+            .as_ref()
+            .map(|names| names.iter().map(column).collect::<Result<Vec<_>>>())
+            .transpose()?;
+        let key = KeyShape::choose(&table, wanted.as_deref(), dialect)?;
+        let index = task
+            .index
+            .as_ref()
+            .map(|name| finding_index(&table, &identifier("task.index", name, syntax)?, condition));
+        let condition = format!("({})", params::bind(condition, params)?);
+        Ok(Self {
+            dialect,
+            syntax,
+            index: index.transpose()?,
+            table,
+            key,
+            condition,
+        })
+    }
+
+    pub fn table_sql(&self) -> String {
+        self.table.name.sql(self.dialect)
+    }
+
+    /// The table, to be reached through its key and no other index.
+    pub fn by_key(&self) -> String {
+        format!(
+            "{}{}",
+            self.table_sql(),
+            self.dialect.force_index(&self.key.index)
+        )
+    }
+
+    /// Refuses to write `columns` if that would move a row to another key, where it might be met again.
+    fn keep_key(&self, field: &str, columns: &[String]) -> Result<()> {
+        let changed = entries::changed_with(self, columns);
+        match self
+            .key
+            .columns
+            .iter()
+            .find(|column| changed.contains(column))
+        {
+            None => Ok(()),
+            Some(column) => {
+                let message = format!(
+                    "{field} changes {column}, which is part of the key that the batch walks, so a row could be \
+                     changed twice. Name another unique key in task.key, or leave {column} alone."
+                );
+                Err(Error::refused("KeyChanged", message))
+            }
+        }
+    }
+}
+
+fn finding_index(table: &Table, name: &str, condition: &Fragment) -> Result<String> {
+    let Some(index) = table.index(name) else {
+        let known: Vec<&str> = table
+            .indexes
+            .iter()
+            .map(|index| index.name.as_str())
+            .collect();
+        let message = format!(
+            "task.index is {name}, but the B-tree indexes of {} are: {}.",
+            table.name,
+            known.join(", ")
+        );
+        return Err(Error::refused("IndexNotFound", message));
+    };
+    // A partial index can serve a condition that never names its columns.
+    match index
+        .columns
+        .first()
+        .filter(|column| index.ordered && !condition.mentions(column))
+    {
+        None => Ok(index.name.clone()),
+        Some(column) => {
+            let message = format!(
+                "Index {name} starts with {column}, which task.where does not use, so it cannot find the rows. \
+                 Name another index, or remove task.index."
+            );
+            Err(Error::refused("IndexUnusable", message))
+        }
+    }
+}
+
+/// A task that is ready to run.
+pub struct Plan {
+    pub target: Target,
+    pub action: Box<dyn Action>,
+    /// What a row must satisfy to count as locked, after the condition on its key.
+    lockable: String,
+    work: Option<String>,
+}
+
+impl Plan {
+    /// Writes nothing, and refuses whatever would be unsafe.
+    pub async fn prepare(
+        connection: &mut Connection,
+        task: &Task,
+        params: &Params,
+    ) -> Result<Self> {
+        let condition =
+            Fragment::expression("task.where", &task.condition, connection.server().syntax)?;
+        let target = Target::resolve(connection, task, &condition, params).await?;
+        let action: Box<dyn Action> = match task {
+            Task {
+                update: Some(spec), ..
+            } => Box::new(update::Update::prepare(&target, spec, params)?),
+            Task {
+                delete: Some(spec), ..
+            } => Box::new(delete::Delete::prepare(connection, &target, spec).await?),
+            Task {
+                sql: Some(spec), ..
+            } => Box::new(sql::Sql::prepare(connection, &target, spec, params).await?),
+            _ => {
+                return Err(Error::refused(
+                    "InvalidSpec",
+                    "task says nothing to do with its rows.",
+                ));
+            }
+        };
+        let entries = entries::locks(connection, &target, action.changed_columns()).await?;
+        let work = action
+            .unrepeatable()
+            .map(|action| fingerprint::work(&target, &condition, &action, params));
+        Ok(Self {
+            lockable: format!("{}{entries}", target.condition),
+            target,
+            action,
+            work,
+        })
+    }
+
+    /// Has the server check every statement's syntax, columns and privileges, without running any.
+    pub async fn check(&self, connection: &mut Connection) -> Result<()> {
+        let scan = format!(
+            "SELECT 1 FROM {} WHERE {} LIMIT 1",
+            self.target.by_key(),
+            self.target.condition
+        );
+        let lock = format!("SELECT 1 {}", self.locking("1 = 0"));
+        let own = [
+            ("task.where".to_string(), scan),
+            ("locking the table's rows".to_string(), lock),
+        ];
+        for (field, statement) in own.into_iter().chain(self.action.samples(&self.target)?) {
+            connection
+                .query(format!("EXPLAIN {statement}"))
+                .await
+                .map_err(|error| error.into_refusal(&field))?;
+        }
+        Ok(())
+    }
+
+    /// The same for tasks that would repeat each other's work, under whatever name.
+    pub fn work_fingerprint(&self) -> Option<&str> {
+        self.work.as_deref()
+    }
+
+    /// Changes whenever a checkpoint would mean something else.
+    pub fn walk_fingerprint(&self) -> String {
+        let Target {
+            table,
+            key,
+            index,
+            condition,
+            ..
+        } = &self.target;
+        // Through an index, the keys ahead have been listed by the condition of that time.
+        digest(&(
+            table.name.to_string(),
+            key.identity(),
+            index.as_ref().map(|_| condition),
+        ))
+    }
+
+    /// Refuses to go on from checkpoints that were made under another fingerprint.
+    pub fn require_walk(&self, fingerprint: &str) -> Result<()> {
+        if self.walk_fingerprint() == fingerprint {
+            return Ok(());
+        }
+        let message = "The checkpoints of this run do not fit any more: its table or key has changed or, with \
+                       task.index, its condition. Put that back, or start over with a new runId.";
+        Err(Error::refused("WalkChanged", message))
+    }
+
+    /// Locks those of the rows that still match and that nobody holds, and selects their keys.
+    pub fn lock(&self, script: &mut Script, keys: &[Key]) -> Result<Slot> {
+        let key = &self.target.key;
+        Ok(script.push(format!(
+            "SELECT {} {}",
+            key.printed(),
+            self.locking(&key.any_of(keys)?)
+        )))
+    }
+
+    /// Applies the task to all of the rows, or fails with `Check::Rows` or as busy.
+    /// Returns the statements whose affected rows are charged beyond those rows.
+    pub fn apply_to_all(&self, script: &mut Script, keys: &[Key]) -> Result<Vec<Slot>> {
+        let Target {
+            dialect,
+            key,
+            condition,
+            ..
+        } = &self.target;
+        let (rows, selection) = (keys.len() as u64, key.any_of(keys)?);
+        let statement = dialect.is_postgres().then(|| {
+            self.action
+                .statement(&self.target, &format!("{selection} AND {condition}"))
+        });
+        if let Some(statement) = statement.flatten() {
+            // Locking first would write every row twice. A millisecond is as near as a write gets to
+            // NOWAIT, and is over long before the server looks for a deadlock.
+            script.limit_lock_waits(std::time::Duration::from_millis(1));
+            script.require_affected(Check::Rows, &statement, rows);
+            return Ok(Vec::new());
+        }
+        script.require_found(Check::Rows, &self.locking(&selection), rows);
+        self.apply_to_locked(script, keys)
+    }
+
+    pub fn apply_to_locked(&self, script: &mut Script, keys: &[Key]) -> Result<Vec<Slot>> {
+        script.limit_lock_waits(std::time::Duration::from_millis(50));
+        self.action.write(script, &self.target, keys)
+    }
+
+    fn locking(&self, selection: &str) -> String {
+        let lock = if self.action.changed_columns().is_some() {
+            Lock::Update
+        } else {
+            Lock::Delete
+        };
+        let clause = self.target.dialect.lock_clause(lock);
+        format!(
+            "FROM {} WHERE {selection} AND {} {clause}",
+            self.target.by_key(),
+            self.lockable
+        )
+    }
+}
+
+/// `Action::write` for an action that is one statement.
+fn write_by_key(
+    script: &mut Script,
+    target: &Target,
+    keys: &[Key],
+    statement: impl Fn(&str) -> String,
+) -> Result<Vec<Slot>> {
+    Ok(target
+        .key
+        .exactly(keys)?
+        .iter()
+        .map(|condition| script.push(statement(condition)))
+        .collect())
+}

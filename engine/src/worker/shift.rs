@@ -1,0 +1,324 @@
+//! A worker's progress through its attempt: read the grant, hold a range, keep the pace.
+
+use std::time::Duration;
+
+use tb_policy::{
+    chunk::{ChunkSize, range_rows, revisit_after},
+    pacer::Pacer,
+    record::{Run, ServerId},
+};
+use tokio::time::Instant;
+
+use super::{
+    Assignment,
+    chunk::{Bench, Done},
+};
+use crate::{
+    Cause, Error, Result,
+    db::Connection,
+    state::{Allowance, Claim, Range, Store, Terms},
+    task::Plan,
+};
+
+pub const ROWS_BUSY: &str = "RowsBusy";
+
+/// How old a worker's copy of the grant may be. Every commit checks the real one.
+const POLL: Duration = Duration::from_millis(100);
+/// How soon a new index or foreign key is noticed.
+const PLAN_LIFE: Duration = Duration::from_secs(60);
+/// After meeting a busy row, this many chunks expect another.
+const WARY_CHUNKS: u32 = 8;
+
+pub enum Turn {
+    Again,
+    Wait(Duration),
+    Dismissed,
+}
+
+pub struct Shift {
+    shard: u32,
+    store: Store,
+    run: Run,
+    server: ServerId,
+    plan: Plan,
+    planned: Instant,
+    began: Instant,
+    allowance: Allowance,
+    polled: Option<Instant>,
+    range: Option<Range>,
+    /// Whether the range may no longer stand as it is remembered.
+    in_doubt: bool,
+    headway: bool,
+    rows: Pacer,
+    scans: Pacer,
+    size: ChunkSize,
+    wary: u32,
+    /// While `skip-rows` narrows down a failure.
+    narrowed: u64,
+}
+
+impl Shift {
+    /// `None` if the attempt is over.
+    pub async fn begin(
+        connection: &mut Connection,
+        assignment: &Assignment,
+        shard: u32,
+    ) -> Result<Option<Self>> {
+        let store = Store::new(connection, &assignment.database, &assignment.batch)?;
+        let record = store.load(connection, "").await?.stored.record;
+        let attempt = record
+            .attempt
+            .filter(|attempt| attempt.number == assignment.attempt);
+        let Some((run, attempt)) = record.run.zip(attempt) else {
+            return Ok(None);
+        };
+        let plan = plan(connection, assignment, &run).await?;
+        Ok(Some(Self {
+            shard,
+            store,
+            run,
+            server: attempt.server,
+            size: if plan.action.fans_out() {
+                ChunkSize::cautious()
+            } else {
+                ChunkSize::default()
+            },
+            plan,
+            planned: Instant::now(),
+            began: Instant::now(),
+            allowance: Allowance::Nothing,
+            polled: None,
+            range: None,
+            in_doubt: false,
+            headway: false,
+            rows: Pacer::default(),
+            scans: Pacer::default(),
+            wary: 0,
+            narrowed: u64::MAX,
+        }))
+    }
+
+    /// After an error. The range is given back and leased anew, which shows where it really stands.
+    pub fn doubt(&mut self) {
+        (self.in_doubt, self.headway, self.polled) = (true, false, None);
+    }
+
+    /// Whether it has got past its last error.
+    pub fn is_making_headway(&self) -> bool {
+        self.headway
+    }
+
+    pub async fn release(&mut self, connection: &mut Connection) -> Result<()> {
+        if let Some(range) = &self.range {
+            self.store.release(connection, range).await?;
+        }
+        (self.range, self.in_doubt) = (None, false);
+        Ok(())
+    }
+
+    /// Does one small thing.
+    pub async fn turn(
+        &mut self,
+        connection: &mut Connection,
+        assignment: &Assignment,
+    ) -> Result<Turn> {
+        if self.polled.is_none_or(|at| at.elapsed() >= POLL) {
+            self.allowance = self
+                .store
+                .allowance(connection, self.run.key, assignment.attempt)
+                .await?;
+            self.polled = Some(Instant::now());
+        }
+        let (terms, rows_left) = match &self.allowance {
+            Allowance::Dismissed => return Ok(Turn::Dismissed),
+            // After a restart the supervisor is about to end the attempt.
+            Allowance::Granted { terms, rows_left }
+                if self.server.is_same(&connection.server().id) =>
+            {
+                (terms.clone(), *rows_left)
+            }
+            _ => return Ok(self.idle()),
+        };
+        let active = self.shard < terms.active_shards;
+        if self.in_doubt || !active {
+            self.release(connection).await?;
+        }
+        if !active {
+            return Ok(self.idle());
+        }
+        let shards = f64::from(terms.active_shards);
+        let scan_wait = self
+            .scans
+            .wait(self.began.elapsed(), terms.scan_rate / shards);
+        let row_wait = self.rows.wait(self.began.elapsed(), terms.rate / shards);
+        let result = match &self.range {
+            Some(range) if range.is_exhausted() => self.retire(connection).await,
+            _ if rows_left == 0 => Ok(self.idle()),
+            None if !scan_wait.is_zero() => Ok(Turn::Wait(scan_wait.min(POLL))),
+            None => self.claim(connection, assignment, &terms).await,
+            Some(_) if !row_wait.is_zero() => Ok(Turn::Wait(row_wait.min(POLL))),
+            Some(_) => {
+                self.chunk(connection, assignment.attempt, &terms, rows_left)
+                    .await
+            }
+        };
+        match result {
+            Err(Error::Failed { cause, .. })
+                if cause != Cause::Data && self.table_changed(connection, assignment).await =>
+            {
+                self.doubt();
+                Ok(Turn::Again)
+            }
+            other => other,
+        }
+    }
+
+    fn idle(&mut self) -> Turn {
+        for pacer in [&mut self.rows, &mut self.scans] {
+            pacer.wait(self.began.elapsed(), 0.0);
+        }
+        self.headway = true;
+        Turn::Wait(POLL)
+    }
+
+    async fn retire(&mut self, connection: &mut Connection) -> Result<Turn> {
+        if let Some(range) = &self.range {
+            let started = Instant::now();
+            self.store.retire(connection, range).await?;
+            self.size.observe_overhead(started.elapsed());
+        }
+        (self.range, self.narrowed, self.headway) = (None, u64::MAX, true);
+        Ok(Turn::Again)
+    }
+
+    async fn claim(
+        &mut self,
+        connection: &mut Connection,
+        assignment: &Assignment,
+        terms: &Terms,
+    ) -> Result<Turn> {
+        if self.planned.elapsed() > PLAN_LIFE {
+            (self.plan, self.planned) = (
+                plan(connection, assignment, &self.run).await?,
+                Instant::now(),
+            );
+        }
+        let rows = range_rows(
+            terms.scan_rate / f64::from(terms.active_shards),
+            terms.max_chunk_rows,
+        );
+        Ok(
+            match self
+                .store
+                .claim(
+                    connection,
+                    &self.plan.target,
+                    self.run.key,
+                    assignment.attempt,
+                    rows,
+                )
+                .await?
+            {
+                Claim::Leased(range) => {
+                    self.scans.charge(range.size as f64);
+                    self.range = Some(range);
+                    Turn::Again
+                }
+                Claim::Contended => Turn::Wait(Duration::from_millis(fastrand::u64(1..10))),
+                Claim::Nothing => Turn::Wait(POLL),
+            },
+        )
+    }
+
+    async fn chunk(
+        &mut self,
+        connection: &mut Connection,
+        attempt: u32,
+        terms: &Terms,
+        rows_left: u64,
+    ) -> Result<Turn> {
+        let Some(range) = &mut self.range else {
+            return Ok(Turn::Again);
+        };
+        let most = terms.max_chunk_rows.min(rows_left).min(self.narrowed);
+        let limit = self
+            .size
+            .next(terms.rate / f64::from(terms.active_shards), most);
+        let mut bench = Bench {
+            connection,
+            store: &self.store,
+            plan: &self.plan,
+            attempt,
+            max_rows: terms.max_rows,
+        };
+        let chunk = bench.scan(range, limit).await?;
+        let rows = chunk.keys.len() as u64;
+        if rows > 0 && revisit_after(range.visits).is_none() {
+            let message = format!(
+                "Another transaction has held {} for half an hour",
+                bench.describe(&chunk)
+            );
+            return Err(Error::refused(ROWS_BUSY, message));
+        }
+        let done = match bench
+            .apply(range, &chunk, self.wary == 0 && range.visits == 0)
+            .await
+        {
+            Ok(done) => done,
+            Err(error) if error.cause() != Some(Cause::Data) => {
+                if matches!(error, Error::Unreachable(_)) {
+                    // It may have committed.
+                    self.rows.charge(rows as f64);
+                }
+                return Err(error);
+            }
+            Err(error) if !(range.failed && self.run.skip_failed) => {
+                bench.set_aside(range, &chunk, &error).await?;
+                return Err(error);
+            }
+            Err(_) if rows > 1 => {
+                self.narrowed = rows / 2;
+                return Ok(Turn::Again);
+            }
+            Err(error) => bench.skip(range, &chunk, &error).await?,
+        };
+        self.account(done);
+        Ok(Turn::Again)
+    }
+
+    fn account(&mut self, done: Done) {
+        self.rows.charge(done.charged as f64);
+        self.size.observe(done.rows, done.charged, done.took);
+        self.wary = if done.contended {
+            WARY_CHUNKS
+        } else {
+            self.wary.saturating_sub(1)
+        };
+        self.narrowed = self.narrowed.saturating_mul(2);
+        self.headway = true;
+        if let Allowance::Granted { rows_left, .. } = &mut self.allowance {
+            *rows_left = rows_left.saturating_sub(done.rows);
+        }
+    }
+
+    /// A statement written for the table as it was, say with an index since dropped, is no failure.
+    async fn table_changed(
+        &mut self,
+        connection: &mut Connection,
+        assignment: &Assignment,
+    ) -> bool {
+        match plan(connection, assignment, &self.run).await {
+            Ok(plan) if plan.target != self.plan.target => {
+                self.plan = plan;
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+async fn plan(connection: &mut Connection, assignment: &Assignment, run: &Run) -> Result<Plan> {
+    let plan = Plan::prepare(connection, &assignment.task, &run.params).await?;
+    plan.require_walk(&run.walk)?;
+    Ok(plan)
+}
