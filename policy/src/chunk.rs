@@ -6,14 +6,22 @@ use std::time::Duration;
 const LOCK_TIME: Duration = Duration::from_millis(5);
 /// A chunk is at most this much of a shard's share, which keeps every second close to the mean.
 const SHARE_SECS: f64 = 0.05;
-/// Below this, commits outweigh rows, so only a chunk that is very slow shrinks further.
-const USUAL_LEAST_ROWS: f64 = 32.0;
-const VERY_SLOW: Duration = Duration::from_millis(50);
+/// Stalls of the server slow a chunk of any size, so the quickest of a few says what a row costs.
+const SAMPLES: usize = 5;
+/// A chunk this slow is believed without waiting for others.
+const VERY_SLOW: Duration = Duration::from_millis(200);
+/// On a crowded server a chunk's time is mostly fixed, and shrinking it further only adds commits.
+/// So chunks go below this many rows only to stay within a longer time.
+const FEW_ROWS: f64 = 64.0;
+const FEW_ROWS_TIME: Duration = Duration::from_millis(100);
+const FIRST_ROWS: f64 = 32.0;
 
 /// Follows measured lock time: it grows by at most half a step, and shrinks at once.
 #[derive(Clone, Debug)]
 pub struct ChunkSize {
     rows: f64,
+    /// Seconds per row in the latest chunks.
+    costs: [f64; SAMPLES],
     /// Rows affected for each row of the table.
     fan_out: f64,
     /// The quickest recent transaction: the round trip and the commit, which no chunk size avoids.
@@ -23,7 +31,8 @@ pub struct ChunkSize {
 impl Default for ChunkSize {
     fn default() -> Self {
         Self {
-            rows: USUAL_LEAST_ROWS,
+            rows: FIRST_ROWS,
+            costs: [f64::MAX; SAMPLES],
             fan_out: 1.0,
             overhead: None,
         }
@@ -60,19 +69,16 @@ impl ChunkSize {
         self.fan_out = (affected as f64 / rows).max(self.fan_out * 0.8).max(1.0);
         let overhead = self.overhead.unwrap_or_default().min(took);
         let work = (took - overhead).max(Duration::from_micros(1));
-        let fitting = rows * LOCK_TIME.max(overhead).div_duration_f64(work);
-        self.rows = if fitting >= rows {
-            self.rows.max(fitting.min(rows * 1.5 + 1.0))
-        } else if work > VERY_SLOW {
-            (rows * VERY_SLOW.div_duration_f64(work))
-                .min(fitting.max(USUAL_LEAST_ROWS))
-                .max(1.0)
-        } else {
-            // One slow chunk is usually a stall of the server, so it costs at most half.
-            fitting
-                .max(self.rows / 2.0)
-                .max(USUAL_LEAST_ROWS.min(self.rows + 1.0))
-        };
+        self.costs.rotate_right(1);
+        self.costs[0] = work.as_secs_f64() / rows;
+        let cost = self.costs.into_iter().fold(f64::MAX, f64::min);
+        let fitting = (LOCK_TIME.max(overhead).as_secs_f64() / cost)
+            .max(FEW_ROWS.min(FEW_ROWS_TIME.as_secs_f64() / cost));
+        let bearable = rows * VERY_SLOW.div_duration_f64(work);
+        self.rows = fitting
+            .min(bearable)
+            .min(self.rows.max(rows * 1.5 + 1.0))
+            .max(1.0);
     }
 }
 
@@ -117,6 +123,26 @@ mod tests {
     #[test]
     fn a_slow_commit_does_not_shrink_chunks_to_nothing() {
         assert!(settle(Duration::from_millis(20), Duration::from_micros(10)) > 1000);
+    }
+
+    #[test]
+    fn a_short_stall_changes_nothing_and_a_long_one_shrinks_the_next_chunk() {
+        let mut size = ChunkSize::default();
+        size.observe(500, 500, Duration::from_millis(5));
+        size.observe(500, 500, Duration::from_millis(40));
+        assert!((499..=500).contains(&size.next(1e9, 10_000)));
+        size.observe(500, 500, Duration::from_secs(2));
+        assert_eq!(size.next(1e9, 10_000), 50);
+    }
+
+    #[test]
+    fn a_crowded_server_does_not_shrink_chunks_to_nothing() {
+        let mut size = ChunkSize::default();
+        for _ in 0..50 {
+            let rows = size.next(1e9, 10_000);
+            size.observe(rows, rows, Duration::from_millis(30));
+        }
+        assert_eq!(size.next(1e9, 10_000), 64);
     }
 
     #[test]

@@ -62,12 +62,24 @@ impl Dialect {
     }
 
     /// Locks the selected rows, leaving out those that someone else holds.
-    ///
-    /// `NOWAIT` is not used: MariaDB queues such a request, and so may pick a deadlock victim.
     pub fn lock_clause(self, lock: Lock) -> &'static str {
         match (self, lock) {
             (Self::Postgres, Lock::Update) => "FOR NO KEY UPDATE SKIP LOCKED",
             _ => "FOR UPDATE SKIP LOCKED",
+        }
+    }
+
+    /// Whether a write can be made to give up on a lock before a deadlock is looked for.
+    /// MySQL's cannot, so there every lock must be taken beforehand.
+    pub fn writes_can_give_up(self) -> bool {
+        self != Self::MySql
+    }
+
+    /// The write, made to fail at a lock that someone holds. For PostgreSQL see `limit_lock_waits`.
+    pub fn impatient(self, write: &str) -> String {
+        match self {
+            Self::MariaDb => format!("SET STATEMENT innodb_lock_wait_timeout = 0 FOR {write}"),
+            Self::MySql | Self::Postgres => write.into(),
         }
     }
 

@@ -47,6 +47,22 @@ impl KeyShape {
         }
     }
 
+    /// Whether the keys are consecutive integers, so that the next ones may well be too.
+    pub fn is_gapless(&self, keys: &[Key]) -> bool {
+        self.gapless(keys).is_some()
+    }
+
+    /// Up to `count` integers that follow `after`, ending no later than `last`.
+    pub fn following(&self, after: &Key, last: &Key, count: u64) -> Option<Vec<Key>> {
+        let (after, last) = (after.0.parse::<i128>().ok()?, last.0.parse::<i128>().ok()?);
+        let end = last.min(after + i128::from(count));
+        (self.takes_ranges && after < end).then(|| {
+            (after + 1..=end)
+                .map(|number| Key(number.to_string()))
+                .collect()
+        })
+    }
+
     /// The ends of a run of consecutive integers. No other row can appear between those, so a range
     /// means the same as the list, and costs the server far less.
     fn gapless(&self, keys: &[Key]) -> Option<(i128, i128)> {

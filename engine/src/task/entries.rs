@@ -12,42 +12,91 @@ use crate::{
     sql::Fragment,
 };
 
-const ALIAS: &str = "tb_entry";
-
-/// Conditions to follow a locking read's own, each starting with `AND`.
-pub async fn locks(
-    connection: &mut Connection,
-    target: &Target,
-    changed: Option<&[String]>,
-) -> Result<String> {
-    if target.dialect.is_postgres() {
-        return Ok(String::new());
-    }
-    let table = &target.table;
-    let changed = changed.map(|columns| changed_with(target, columns));
-    let touched = |index: &&Index| {
-        index.name != target.key.index
-            && !index.primary
-            && index.columns.iter().any(|column| {
-                changed
-                    .as_ref()
-                    .is_none_or(|changed| changed.contains(column))
-            })
-    };
-    let row_id = table
-        .indexes
-        .iter()
-        .find(|index| index.primary)
-        .map_or(&target.key.columns, |index| &index.columns);
-    let mut locks = String::new();
-    for index in table.indexes.iter().filter(touched) {
-        let lock = entry_lock(target, index, row_id);
-        if index.unique || seeks_one_entry(connection, target, &lock, index, row_id).await? {
-            locks += &format!(" AND {lock}");
-        }
-    }
-    Ok(locks)
+/// What a locking read of the table adds to take its rows' entries too.
+#[derive(Default)]
+pub struct Entries {
+    pub joins: String,
+    /// Each starts with `AND`.
+    pub conditions: String,
 }
+
+impl Entries {
+    pub async fn find(
+        connection: &mut Connection,
+        target: &Target,
+        changed: Option<&[String]>,
+    ) -> Result<Self> {
+        let mut entries = Self::default();
+        if target.dialect.writes_can_give_up() {
+            return Ok(entries);
+        }
+        let table = &target.table;
+        let changed = changed.map(|columns| changed_with(target, columns));
+        let is_changed = |column: &String| {
+            changed
+                .as_ref()
+                .is_none_or(|changed| changed.contains(column))
+        };
+        let touched = |index: &&Index| {
+            index.name != target.key.index && !index.primary && index.columns.iter().any(is_changed)
+        };
+        let row_id = table
+            .indexes
+            .iter()
+            .find(|index| index.primary)
+            .map_or(&target.key.columns, |index| &index.columns);
+        // A join takes at most 61 tables.
+        for (number, index) in table.indexes.iter().filter(touched).take(60).enumerate() {
+            // An entry that is not unique ends in its row's key.
+            let suffix = row_id
+                .iter()
+                .filter(|column| !index.unique && !index.columns.contains(column));
+            let columns: Vec<&String> = index.columns.iter().chain(suffix).collect();
+            let entry = Self::of(target, index, &columns, &format!("tb_entry_{number}"));
+            if seeks_one_entry(connection, target, &entry, index, columns.len()).await? {
+                entries.joins += &entry.joins;
+                entries.conditions += &entry.conditions;
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The server merges the derived table away. It is there to rename the columns, so that none in
+    /// the user's condition is ambiguous; a subquery would do too, at more than twice the cost.
+    fn of(target: &Target, index: &Index, columns: &[&String], alias: &str) -> Self {
+        let (dialect, table) = (target.dialect, target.table_sql());
+        let same = if index.unique { "=" } else { "<=>" };
+        let (mut renamed, mut terms, mut nulls) = (Vec::new(), Vec::new(), String::new());
+        for (at, name) in columns.iter().enumerate() {
+            let column = dialect.name(name);
+            renamed.push(format!("{column} AS {alias}_{at}"));
+            terms.push(format!("{alias}_{at} {same} {table}.{column}"));
+            // Entries of a unique index that hold a NULL cannot be told apart by a seek.
+            if index.unique
+                && target
+                    .table
+                    .column(name)
+                    .is_some_and(|column| column.nullable)
+            {
+                nulls += &format!("{table}.{column} IS NULL OR ");
+            }
+        }
+        let (join, conditions) = match nulls.as_str() {
+            "" => ("STRAIGHT_JOIN", String::new()),
+            _ => ("LEFT JOIN", format!(" AND ({nulls}{alias}_0 IS NOT NULL)")),
+        };
+        let joins = format!(
+            " {join} (SELECT {} FROM {table} {INNER}{} {}) {alias} ON {}",
+            renamed.join(", "),
+            dialect.force_index(&index.name),
+            dialect.lock_clause(Lock::Delete),
+            terms.join(" AND ")
+        );
+        Self { joins, conditions }
+    }
+}
+
+const INNER: &str = "tb_entry";
 
 /// The columns that change when `columns` are written, as the catalog spells them.
 pub fn changed_with(target: &Target, columns: &[String]) -> Vec<String> {
@@ -86,52 +135,20 @@ pub fn changed_with(target: &Target, columns: &[String]) -> Vec<String> {
     changed
 }
 
-fn entry_lock(target: &Target, index: &Index, row_id: &[String]) -> String {
-    let (dialect, table) = (target.dialect, target.table_sql());
-    let same = |op: &'static str| {
-        let table = &table;
-        move |column: &String| format!("{ALIAS}.{0} {op} {table}.{0}", dialect.name(column))
-    };
-    let mut exempt = String::new();
-    let terms: Vec<String> = if index.unique {
-        // Entries with a NULL are not unique, and cannot be told apart by a seek.
-        let nullable = index.columns.iter().filter(|name| {
-            target
-                .table
-                .column(name)
-                .is_some_and(|column| column.nullable)
-        });
-        exempt
-            .extend(nullable.map(|column| format!("{table}.{} IS NULL OR ", dialect.name(column))));
-        index.columns.iter().map(same("=")).collect()
-    } else {
-        index
-            .columns
-            .iter()
-            .map(same("<=>"))
-            .chain(row_id.iter().map(same("=")))
-            .collect()
-    };
-    format!(
-        "({exempt}(SELECT 1 FROM {table} {ALIAS}{} WHERE {} LIMIT 1 {}) IS NOT NULL)",
-        dialect.force_index(&index.name),
-        terms.join(" AND "),
-        dialect.lock_clause(Lock::Delete)
-    )
-}
-
-/// An entry ends in its row's key, but the planner does not use that part of a very long index.
-/// Without it, the read would lock every entry with the same value.
+/// The planner does not use every part of a very long index, and the read would then lock every
+/// entry with the same value.
 async fn seeks_one_entry(
     connection: &mut Connection,
     target: &Target,
-    lock: &str,
+    entry: &Entries,
     index: &Index,
-    row_id: &[String],
+    parts: usize,
 ) -> Result<bool> {
     let explain = format!(
-        "EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {} WHERE {lock}",
-        target.table_sql()
+        "EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}{} WHERE TRUE{}",
+        target.table_sql(),
+        entry.joins,
+        entry.conditions
     );
     let reply = connection
         .query(explain)
@@ -144,12 +161,7 @@ async fn seeks_one_entry(
             .position(|column| column == name)
             .unwrap_or(usize::MAX)
     };
-    let parts = index.columns.len()
-        + row_id
-            .iter()
-            .filter(|column| !index.columns.contains(column))
-            .count();
-    let step = reply.rows.iter().find(|row| row.text(at("table")) == ALIAS);
+    let step = reply.rows.iter().find(|row| row.text(at("table")) == INNER);
     let seeks = step
         .and_then(|row| row.optional(at("ref")))
         .is_some_and(|refs| refs.split(',').count() >= parts);

@@ -164,8 +164,9 @@ fn finding_index(table: &Table, name: &str, condition: &Fragment) -> Result<Stri
 pub struct Plan {
     pub target: Target,
     pub action: Box<dyn Action>,
-    /// What a row must satisfy to count as locked, after the condition on its key.
-    lockable: String,
+    entries: entries::Entries,
+    /// Within a write, a subquery of the condition would lock what it reads, or be refused.
+    reads_other_rows: bool,
     work: Option<String>,
 }
 
@@ -196,12 +197,13 @@ impl Plan {
                 ));
             }
         };
-        let entries = entries::locks(connection, &target, action.changed_columns()).await?;
+        let entries = entries::Entries::find(connection, &target, action.changed_columns()).await?;
         let work = action
             .unrepeatable()
             .map(|action| fingerprint::work(&target, &condition, &action, params));
         Ok(Self {
-            lockable: format!("{}{entries}", target.condition),
+            entries,
+            reads_other_rows: !target.dialect.is_postgres() && condition.mentions("SELECT"),
             target,
             action,
             work,
@@ -271,29 +273,41 @@ impl Plan {
         )))
     }
 
-    /// Applies the task to all of the rows, or fails with `Check::Rows` or as busy.
+    /// Applies the task to all of the rows, or fails with `Check::Rows` or as busy. `span`, if given,
+    /// is a cheaper condition that admitted no other matching row a moment ago.
     /// Returns the statements whose affected rows are charged beyond those rows.
-    pub fn apply_to_all(&self, script: &mut Script, keys: &[Key]) -> Result<Vec<Slot>> {
+    pub fn apply_to_all(
+        &self,
+        script: &mut Script,
+        keys: &[Key],
+        span: Option<&str>,
+    ) -> Result<Vec<Slot>> {
         let Target {
             dialect,
             key,
             condition,
             ..
         } = &self.target;
-        let (rows, selection) = (keys.len() as u64, key.any_of(keys)?);
-        let statement = dialect.is_postgres().then(|| {
-            self.action
+        let rows = keys.len() as u64;
+        if dialect.writes_can_give_up() && self.is_one_statement() && !self.reads_other_rows {
+            // Locking first would visit every row twice. PostgreSQL's least wait is a millisecond,
+            // which is over long before it looks for a deadlock.
+            let selection = span.map_or_else(|| key.any_of(keys), |span| Ok(span.into()))?;
+            let write = self
+                .action
                 .statement(&self.target, &format!("{selection} AND {condition}"))
-        });
-        if let Some(statement) = statement.flatten() {
-            // Locking first would write every row twice. A millisecond is as near as a write gets to
-            // NOWAIT, and is over long before the server looks for a deadlock.
+                .unwrap_or_default();
             script.limit_lock_waits(std::time::Duration::from_millis(1));
-            script.require_affected(Check::Rows, &statement, rows);
+            script.require_affected(Check::Rows, &dialect.impatient(&write), rows);
             return Ok(Vec::new());
         }
-        script.require_found(Check::Rows, &self.locking(&selection), rows);
+        script.require_found(Check::Rows, &self.locking(&key.any_of(keys)?), rows);
         self.apply_to_locked(script, keys)
+    }
+
+    /// Whether the action needs to know nothing of its rows but where they are.
+    pub fn is_one_statement(&self) -> bool {
+        self.action.statement(&self.target, "TRUE").is_some()
     }
 
     pub fn apply_to_locked(&self, script: &mut Script, keys: &[Key]) -> Result<Vec<Slot>> {
@@ -308,10 +322,11 @@ impl Plan {
             Lock::Delete
         };
         let clause = self.target.dialect.lock_clause(lock);
+        let entries::Entries { joins, conditions } = &self.entries;
         format!(
-            "FROM {} WHERE {selection} AND {} {clause}",
+            "FROM {}{joins} WHERE {selection} AND {}{conditions} {clause}",
             self.target.by_key(),
-            self.lockable
+            self.target.condition
         )
     }
 }
@@ -327,6 +342,6 @@ fn write_by_key(
         .key
         .exactly(keys)?
         .iter()
-        .map(|condition| script.push(statement(condition)))
+        .map(|condition| script.push(target.dialect.impatient(&statement(condition))))
         .collect())
 }

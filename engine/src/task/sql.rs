@@ -89,7 +89,7 @@ impl Action for Sql {
         Ok(self
             .render(&target.key.literals(keys)?)?
             .iter()
-            .map(|statement| script.push(statement))
+            .map(|statement| script.push(target.dialect.impatient(statement)))
             .collect())
     }
 

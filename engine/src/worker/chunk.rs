@@ -23,12 +23,15 @@ pub struct Bench<'a> {
     pub plan: &'a Plan,
     pub attempt: u32,
     pub max_rows: Option<u64>,
+    /// Whether so many rows match that passing over the others costs less than seeking each.
+    pub dense: bool,
 }
 
 /// Rows that matched a moment ago, and the checkpoint that passes them.
 pub struct Chunk {
     pub keys: Vec<Key>,
     end: Checkpoint,
+    guessed: bool,
 }
 
 /// What a chunk that committed did.
@@ -82,7 +85,34 @@ impl Bench<'_> {
                     .await?
             }
         };
-        Ok(Chunk { keys, end })
+        Ok(Chunk {
+            keys,
+            end,
+            guessed: false,
+        })
+    }
+
+    /// In place of a scan: the next keys, if they are consecutive and all match, as the last ones did.
+    pub fn guess(&self, range: &Range, limit: u64) -> Option<Chunk> {
+        let Extent::Span {
+            after: Some(after),
+            last,
+        } = &range.extent
+        else {
+            return None;
+        };
+        let keys = self.plan.target.key.following(after, last, limit)?;
+        let end = Checkpoint {
+            after: keys.last().cloned(),
+            keys_done: 0,
+            tally: range.tally,
+            deferrals: Vec::new(),
+        };
+        Some(Chunk {
+            keys,
+            end,
+            guessed: true,
+        })
     }
 
     /// With `hopeful`, first tries all of the rows in one round trip.
@@ -107,6 +137,12 @@ impl Bench<'_> {
                 other => return other,
             }
         }
+        if chunk.guessed {
+            return Ok(Done {
+                contended: true,
+                ..Done::default()
+            });
+        }
         let done = match self.around_busy_rows(range, chunk).await {
             Err(Error::Busy(_)) => self.put_off(range, chunk).await,
             other => other,
@@ -119,7 +155,15 @@ impl Bench<'_> {
 
     async fn all_at_once(&mut self, range: &mut Range, chunk: &Chunk) -> Result<Done> {
         let mut script = Script::begin(self.connection.dialect());
-        let writes = self.plan.apply_to_all(&mut script, &chunk.keys)?;
+        let span = match (&range.extent, &chunk.end.after) {
+            (Extent::Span { after, .. }, Some(reached)) if self.dense => {
+                Some(self.plan.target.key.between(after.as_ref(), reached)?)
+            }
+            _ => None,
+        };
+        let writes = self
+            .plan
+            .apply_to_all(&mut script, &chunk.keys, span.as_deref())?;
         self.commit(
             script,
             &writes,

@@ -29,6 +29,9 @@ const PLAN_LIFE: Duration = Duration::from_secs(60);
 /// After meeting a busy row, this many chunks expect another.
 const WARY_CHUNKS: u32 = 8;
 
+/// After this many chunks of consecutive keys, the next is not scanned for.
+const GAPLESS_CHUNKS: u32 = 20;
+
 pub enum Turn {
     Again,
     Wait(Duration),
@@ -53,6 +56,9 @@ pub struct Shift {
     scans: Pacer,
     size: ChunkSize,
     wary: u32,
+    gapless: u32,
+    /// Whether a good part of the last range matched.
+    dense: bool,
     /// While `skip-rows` narrows down a failure.
     narrowed: u64,
 }
@@ -94,6 +100,8 @@ impl Shift {
             rows: Pacer::default(),
             scans: Pacer::default(),
             wary: 0,
+            gapless: 0,
+            dense: false,
             narrowed: u64::MAX,
         }))
     }
@@ -186,6 +194,7 @@ impl Shift {
             let started = Instant::now();
             self.store.retire(connection, range).await?;
             self.size.observe_overhead(started.elapsed());
+            self.dense = range.tally.done * 8 >= range.size;
         }
         (self.range, self.narrowed, self.headway) = (None, u64::MAX, true);
         Ok(Turn::Again)
@@ -250,8 +259,19 @@ impl Shift {
             plan: &self.plan,
             attempt,
             max_rows: terms.max_rows,
+            dense: self.dense,
         };
-        let chunk = bench.scan(range, limit).await?;
+        let hopeful = self.wary == 0 && range.visits == 0;
+        let predictable = hopeful && self.gapless >= GAPLESS_CHUNKS && self.plan.is_one_statement();
+        let chunk = match predictable.then(|| bench.guess(range, limit)).flatten() {
+            Some(chunk) => chunk,
+            None => bench.scan(range, limit).await?,
+        };
+        if self.plan.target.key.is_gapless(&chunk.keys) {
+            self.gapless = self.gapless.saturating_add(1);
+        } else if chunk.keys.len() > 2 {
+            self.gapless = 0;
+        }
         let rows = chunk.keys.len() as u64;
         if rows > 0 && revisit_after(range.visits).is_none() {
             let message = format!(
@@ -260,10 +280,7 @@ impl Shift {
             );
             return Err(Error::refused(ROWS_BUSY, message));
         }
-        let done = match bench
-            .apply(range, &chunk, self.wary == 0 && range.visits == 0)
-            .await
-        {
+        let done = match bench.apply(range, &chunk, hopeful).await {
             Ok(done) => done,
             Err(error) if error.cause() != Some(Cause::Data) => {
                 if matches!(error, Error::Unreachable(_)) {
@@ -294,6 +311,9 @@ impl Shift {
         } else {
             self.wary.saturating_sub(1)
         };
+        if done.contended {
+            self.gapless = 0;
+        }
         self.narrowed = self.narrowed.saturating_mul(2);
         self.headway = true;
         if let Allowance::Granted { rows_left, .. } = &mut self.allowance {
