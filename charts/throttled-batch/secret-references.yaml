@@ -1,5 +1,7 @@
 # Generated from crd/src by `make generate`.
-most: 2
+most: 18
 names:
   - "[object.spec.?database.?secretRef.?name.orValue('')]"
   - "[object.spec.?database.?tls.?caSecretRef.?name.orValue('')]"
+  - "object.spec.?guards.?replicaLag.?replicas.orValue([]).map(item, [item.?secretRef.?name.orValue('')][0])"
+  - "object.spec.?guards.?replicaLag.?replicas.orValue([]).map(item, [item.?tls.?caSecretRef.?name.orValue('')][0])"

@@ -7,6 +7,7 @@ image:
 # One replica leads, and the others stand by.
 replicas: 2
 # Serve only the release's own namespace, with a Role in place of a ClusterRole.
+# BatchQuotas then do not apply.
 namespaced: false
 logLevel: info
 
@@ -31,6 +32,13 @@ prometheus:
   endpoints: {}
     # default:
     #   url: http://prometheus.monitoring.svc:9090
+    # mimir:
+    #   url: https://mimir.example.com/prometheus
+    #   headers: {X-Scope-OrgID: shop}
+    #   secretName: mimir-login # in the release's namespace; the rest name its keys
+    #   bearerTokenKey: token # or username and passwordKey
+    #   headerKeys: {X-Api-Key: apiKey}
+    #   caKey: ca.crt
 
 # Turn off for every release in a cluster but one.
 crds:

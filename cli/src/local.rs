@@ -14,6 +14,7 @@ use tb_crd::{BatchSpec, ThrottledBatch, manifest};
 use tb_engine::{
     BatchId,
     secrets::{SecretDir, Secrets},
+    throttle::Endpoints,
 };
 
 use crate::{
@@ -44,7 +45,10 @@ pub struct FileFlags {
     secret_dir: Option<PathBuf>,
     /// The Prometheus that answers the guards' queries.
     #[arg(long, value_name = "URL")]
-    pub prometheus_url: Option<String>,
+    prometheus_url: Option<String>,
+    /// For logins and private CAs: a YAML file like the chart's prometheus.endpoints.
+    #[arg(long, value_name = "FILE", conflicts_with = "prometheus_url")]
+    prometheus_endpoints: Option<PathBuf>,
     /// In place of spec.runId.
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
@@ -57,6 +61,21 @@ pub struct LocalBatch {
 }
 
 impl Source {
+    pub fn prometheus(&self, secrets: Arc<dyn Secrets>) -> Outcome<Endpoints> {
+        let endpoints = match (&self.flags.prometheus_url, &self.flags.prometheus_endpoints) {
+            (Some(url), _) => Endpoints::only(url),
+            (_, Some(path)) => {
+                let in_file =
+                    |error: &dyn std::fmt::Display| refused(format!("{}: {error}", path.display()));
+                let bytes = read(path).map_err(|error| in_file(&error))?;
+                let value = serde_saphyr::from_slice(&bytes).map_err(|error| in_file(&error))?;
+                Endpoints::parse(value, secrets)
+            }
+            _ => Ok(Endpoints::default()),
+        };
+        endpoints.map_err(refused)
+    }
+
     pub fn load(&self, common: &Common) -> Outcome<LocalBatch> {
         load(&self.filename, self.name.as_slice(), &self.flags, common)
     }

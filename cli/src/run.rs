@@ -44,7 +44,7 @@ pub struct Options {
 pub async fn run(options: Options, common: &Common) -> Outcome<Exit> {
     let LocalBatch { id, spec, secrets } = options.source.load(common)?;
     let mut interrupted = interruptions().map_err(failed)?;
-    let shared = Arc::new(Shared::default());
+    let shared = Arc::new(Shared::new(options.source.prometheus(secrets.clone())?));
     let mut supervisor = Supervisor::new(id, token(), secrets.clone(), shared, None);
     let order = options.retry.then(|| Order {
         command: retry(options.from_checkpoint),

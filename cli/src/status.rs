@@ -105,6 +105,16 @@ fn describe(
                 grant.rows_per_second, grant.active_shards
             ),
         ));
+        let signals = grant
+            .signals
+            .iter()
+            .map(|signal| format!("{} {}", signal.name, signal.reading));
+        lines.push(("Signals", signals.collect::<Vec<_>>().join(", ")));
+        let degraded = status
+            .conditions
+            .iter()
+            .filter(|c| c.type_ == "GuardsDegraded");
+        lines.extend(degraded.map(|condition| ("Degraded", condition.message.clone())));
     }
     if let Some(receipt) = &status.last_command {
         lines.push((

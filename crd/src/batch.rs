@@ -6,7 +6,9 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BatchStatus, Database, Guards, Interval, MAX_SQL_LENGTH, PodSettings, Task, Window};
+use crate::{
+    BatchStatus, Database, Guards, Interval, MAX_SQL_LENGTH, OnlineTps, PodSettings, Task, Window,
+};
 
 /// No limit on a rate is useful past this, and products of it stay far inside 64 bits.
 pub const MAX_ROWS_PER_SECOND: u32 = 1_000_000_000;
@@ -52,6 +54,10 @@ pub struct BatchSpec {
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = 64))]
     pub shards: u32,
+    /// Where batches share a limit, the higher priority is served first and yields last.
+    #[serde(default)]
+    #[schemars(range(min = -1_000_000, max = 1_000_000))]
+    pub priority: i32,
     /// The hours in which the batch may write. Without it, any time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
@@ -70,6 +76,16 @@ pub struct BatchSpec {
 }
 
 impl BatchSpec {
+    /// To its database, while it is active.
+    pub fn connections(&self) -> u32 {
+        let guards = self
+            .guards
+            .custom
+            .iter()
+            .filter(|guard| guard.sql.is_some());
+        self.shards + 1 + guards.count() as u32
+    }
+
     /// The Secrets that workers read.
     pub fn worker_secret_names(&self) -> std::collections::BTreeSet<&str> {
         self.database.secret_names().collect()
@@ -83,10 +99,28 @@ fn one() -> u32 {
 /// Ceilings on the work of all shards together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("has(self.rowsPerSecond) || has(self.onlineTpsMultiple)")
+        .message("a budget needs rowsPerSecond, onlineTpsMultiple or both"),
+    validation = Rule::new("has(self.onlineTpsMultiple) || !(has(self.idleRowsPerSecond) || has(self.onlineTps))")
+        .message("idleRowsPerSecond and onlineTps mean nothing without onlineTpsMultiple"),
+)]
 pub struct Budget {
     /// Rows changed per second. Every row that the task's statements affect counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MAX_ROWS_PER_SECOND))]
-    pub rows_per_second: u32,
+    pub rows_per_second: Option<u32>,
+    /// Rows changed per online write transaction, shared by the server's batches that set it. The lower of this and `rowsPerSecond` applies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.001, max = 10_000))]
+    pub online_tps_multiple: Option<f64>,
+    /// The least that `onlineTpsMultiple` allows on a quiet server. By default 100. Guards still override it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_ROWS_PER_SECOND))]
+    pub idle_rows_per_second: Option<u32>,
+    /// Where online TPS comes from. By default the server's own count of commits, less those of batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub online_tps: Option<OnlineTps>,
     /// Rows looked at per second, matching or not. By default 20 times the rate of changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MAX_ROWS_PER_SECOND))]
@@ -99,6 +133,12 @@ pub struct Budget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000_000_000_000_000_u64))]
     pub max_rows: Option<u64>,
+}
+
+impl Budget {
+    pub fn idle_rows_per_second(&self) -> u32 {
+        self.idle_rows_per_second.unwrap_or(100)
+    }
 }
 
 fn default_max_chunk_rows() -> u32 {

@@ -3,14 +3,14 @@
 use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
-use crate::ThrottledBatch;
+use crate::{BatchQuota, ThrottledBatch};
 
 /// Where a definition keeps its schema, as a JSON Pointer.
 pub const SCHEMA_POINTER: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 /// Every definition that the chart installs.
 pub fn definitions() -> Vec<Value> {
-    vec![batch_definition()]
+    vec![batch_definition(), definition::<BatchQuota>()]
 }
 
 pub(crate) fn batch_definition() -> Value {

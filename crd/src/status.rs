@@ -95,8 +95,57 @@ pub struct ThrottleStatus {
     pub rows_per_second: u64,
     /// How many shards share it.
     pub active_shards: u32,
-    /// The limit that binds.
+    /// The limit that binds: `Budget`, `SlowStart`, `Baseline`, `Workers`, a guard, a field of the budget, or `quota/NAME`.
     pub limited_by: String,
+    /// Online write transactions per second, where they are counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub online_tps: Option<u64>,
+    /// `Own` if the last breach cleared when the batch stopped, `NotOwn` if it did not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harm: Option<Harm>,
+    /// The rate at which a guard last pushed back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harm_began_at_rows_per_second: Option<u64>,
+    /// Deadlocks during this attempt, by the side that was rolled back.
+    pub deadlocks: Deadlocks,
+    /// Everything that is watched or measured.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<SignalStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Harm {
+    Own,
+    NotOwn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Deadlocks {
+    /// An online transaction lost to a batch. PostgreSQL does not say who took part, so there this counts all.
+    pub online: u64,
+    /// A batch lost.
+    pub batch: u64,
+    /// No batch took part.
+    pub unrelated: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SignalStatus {
+    /// As in `spec.guards`.
+    pub name: String,
+    /// The value with its unit, or `idle` or `unknown`.
+    pub reading: String,
+    /// The value. Times are in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+    /// The limit in force. A signal with none is only measured, or has no baseline yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<f64>,
+    /// The value with every batch still.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<f64>,
 }
 
 /// One pass over the table.

@@ -39,3 +39,12 @@
 - {spec: {failurePolicy: {cooldown: 1d}}, names: spec.failurePolicy.cooldown}
 - {spec: {failurePolicy: {onError: Ignore}}, names: spec.failurePolicy.onError}
 - {spec: {pod: {resources: {limits: {memory: 64MB}}}}, names: spec.pod.resources.limits.memory}
+- {spec: {budget: {rowsPerSecond: null, maxRows: 5}}, names: a budget needs}
+- {spec: {budget: {onlineTpsMultiple: 0}}, names: spec.budget.onlineTpsMultiple}
+- {spec: {budget: {idleRowsPerSecond: 500}}, names: without onlineTpsMultiple}
+- {spec: {guards: {onlineP99: {max: 5}}}, names: spec.guards.onlineP99.max}
+- {spec: {guards: {onlineP99: {maxRatio: 0.5}}}, names: spec.guards.onlineP99.maxRatio}
+- {spec: {guards: {onlineP99: {prometheus: {query: up, url: "http://a"}}}}, names: spec.guards.onlineP99.prometheus.url}
+- {spec: {guards: {historyListLength: {}}}, names: spec.guards.historyListLength.max}
+- {spec: {guards: {custom: [{name: a, max: 1}]}}, names: exactly one of prometheus and sql}
+- {spec: {guards: {custom: [{name: a, max: 1, sql: x}, {name: a, max: 2, sql: z}]}}, names: a name of its own}

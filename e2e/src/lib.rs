@@ -27,7 +27,7 @@ pub use process::{Process, Signal, free_address, script};
 pub use prometheus::{Prometheus, ScrapeTarget};
 pub use proxy::{Fate, Proxy, Request};
 pub use serde_json::{Value, json};
-pub use server::Server;
+pub use server::{Server, certificates};
 pub use session::{Rows, Session, SqlError};
 pub use wait::{eventually, eventually_within};
 

@@ -40,16 +40,7 @@ impl Server {
     pub fn with_tls(kind: Kind) -> Self {
         let mut server = Self::stopped(kind);
         let dir = server.dir.path();
-        certificate(dir, "ca", &[]);
-        let address = format!("subjectAltName=IP:{}", server.address.ip());
-        let leaf = "basicConstraints=CA:FALSE";
-        certificate(
-            dir,
-            "server",
-            &[
-                "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", leaf, "-addext", &address,
-            ],
-        );
+        certificates(dir, server.address.ip());
         let (suffix, dir) = (kind.pick("", "-file"), dir.display());
         server.flags = vec![
             format!("--ssl-cert{suffix}={dir}/server.crt"),
@@ -180,6 +171,22 @@ fn flavor(kind: Kind) -> String {
         Kind::MariaDb => "mariadb".into(),
         Kind::Postgres => env::var("TB_POSTGRES").unwrap_or("postgres-18".into()),
     }
+}
+
+/// Writes a private authority's `ca.crt`, and from it `server.crt` and `server.key` for `ip`.
+pub fn certificates(dir: &Path, ip: std::net::IpAddr) {
+    certificate(dir, "ca", &[]);
+    let (leaf, address) = (
+        "basicConstraints=CA:FALSE",
+        format!("subjectAltName=IP:{ip}"),
+    );
+    certificate(
+        dir,
+        "server",
+        &[
+            "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", leaf, "-addext", &address,
+        ],
+    );
 }
 
 fn certificate(dir: &Path, name: &str, flags: &[&str]) {

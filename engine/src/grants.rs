@@ -69,11 +69,24 @@ pub async fn needed(
         .collect())
 }
 
+/// Those of the `GRANT` statements that the built-in guards need.
+pub(crate) async fn for_signals(connection: &mut Connection) -> Result<Vec<String>> {
+    let account = account(connection).await?;
+    let grants = for_the_server(connection.dialect()).iter();
+    Ok(grants
+        .map(|grant| format!("GRANT {grant} TO {account}"))
+        .collect())
+}
+
 /// To see foreign keys, and the signals that guards read.
 fn for_the_server(dialect: Dialect) -> &'static [&'static str] {
     match dialect {
         Dialect::Postgres => &["pg_read_all_stats"],
-        Dialect::MySql => &["PROCESS ON *.*", "SELECT ON performance_schema.*"],
+        Dialect::MySql => &[
+            "PROCESS ON *.*",
+            "SELECT ON performance_schema.*",
+            "UPDATE ON performance_schema.threads",
+        ],
         Dialect::MariaDb => &["PROCESS ON *.*"],
     }
 }

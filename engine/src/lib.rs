@@ -7,6 +7,7 @@ mod error;
 pub mod keys;
 mod params;
 pub mod secrets;
+mod signals;
 pub mod sql;
 pub mod state;
 pub mod supervisor;

@@ -6,6 +6,7 @@ mod fleet;
 mod job;
 mod launcher;
 mod operator;
+mod quota;
 mod reconciler;
 mod status;
 mod worker;

@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    path::PathBuf,
     pin::pin,
     sync::{
         Arc,
@@ -14,10 +15,13 @@ use anyhow::Context as _;
 use axum::{Router, http::StatusCode, routing::get};
 use kube::{Client, runtime::events::Reporter};
 use kube_lease_manager::LeaseManagerBuilder;
-use tb_engine::throttle::Shared;
+use tb_engine::{
+    secrets::SecretDir,
+    throttle::{Endpoints, Shared},
+};
 use tokio::{net::TcpListener, time::timeout};
 
-use crate::{api::Cluster, controller, job::WorkerDefaults, reconciler::Context};
+use crate::{api::Cluster, controller, job::WorkerDefaults, quota::Catalog, reconciler::Context};
 
 const LEASE_SECONDS: u64 = 15;
 const RENEW_WITH_SECONDS_LEFT: u64 = 10;
@@ -27,7 +31,13 @@ pub struct Options {
     /// The image, pull policy, pull Secrets and resources of shard pods, in JSON.
     #[arg(long, value_parser = json::<WorkerDefaults>)]
     worker: WorkerDefaults,
-    /// Serve only this namespace.
+    /// The chart's prometheus.endpoints, in JSON.
+    #[arg(long, default_value = "{}", value_parser = json::<serde_json::Value>)]
+    prometheus: serde_json::Value,
+    /// The folder with the Secrets that those name, as files NAME/KEY.
+    #[arg(long, default_value = "/etc/throttled-batch/prometheus")]
+    prometheus_secrets: PathBuf,
+    /// Serve only this namespace. Quotas, which span namespaces, then do not apply.
     #[arg(long)]
     watch_namespace: Option<String>,
     /// The Lease, in the operator's own namespace, that elects the leader.
@@ -46,6 +56,8 @@ fn json<T: serde::de::DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 }
 
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let secrets = Arc::new(SecretDir(options.prometheus_secrets));
+    let prometheus = Endpoints::parse(options.prometheus, secrets).map_err(anyhow::Error::msg)?;
     let ready = serve_probes(options.listen).await?;
     let client = Client::try_default()
         .await
@@ -74,19 +86,31 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
             controller: "throttledbatch.io/operator".into(),
             instance: Some(options.identity),
         };
-        let context = Context {
+        let cluster = Cluster::new(client);
+        let context = Arc::new(Context {
             reporter,
-            cluster: Cluster::new(client),
-            shared: Arc::new(Shared::default()),
+            quotas: options
+                .watch_namespace
+                .is_none()
+                .then(|| Catalog::new(cluster.clone())),
+            cluster,
+            shared: Arc::new(Shared::new(prometheus)),
             worker: options.worker,
+        });
+        let keep_quota_status = async {
+            match &context.quotas {
+                Some(catalog) => catalog.keep_status(&context.shared.quotas).await,
+                None => std::future::pending().await,
+            }
         };
         let stop_leading = async {
             tokio::select! {
+                () = keep_quota_status => {}
                 () = stop => tracing::info!("stopping"),
                 _ = leading.wait_for(|leads| !leads) => tracing::warn!("no longer the leader; restarting"),
             }
         };
-        controller::run(Arc::new(context), options.watch_namespace, stop_leading).await;
+        controller::run(context.clone(), options.watch_namespace, stop_leading).await;
     }
     // This hands the Lease over at once.
     drop(leading);

@@ -20,6 +20,7 @@ use crate::{
     api::{ApiError, Cluster, ClusterSecrets},
     job::WorkerDefaults,
     launcher::Launcher,
+    quota::Catalog,
     status::Publisher,
 };
 
@@ -33,6 +34,7 @@ const IDLE: Duration = Duration::from_secs(60);
 /// What all batches share.
 pub struct Context {
     pub cluster: Cluster,
+    pub quotas: Option<Catalog>,
     pub reporter: Reporter,
     pub shared: Arc<Shared>,
     pub worker: WorkerDefaults,
@@ -148,6 +150,9 @@ impl Reconciler {
             unreachable!("an accepted reading sets both");
         };
 
+        if let Some(catalog) = &self.context.quotas {
+            supervisor.bind(catalog.selecting(batch).await?);
+        }
         let fleet = self.launcher.observe(batch).await?;
         let mut step = supervisor.step(&input(batch, fleet)).await;
 

@@ -43,6 +43,19 @@ pub fn conditions(status: &BatchStatus, previous: &[Condition], now: &Time) -> V
     own.chain(standard).map(dated).collect()
 }
 
+/// Present while a built-in guard cannot be read.
+pub fn guards_degraded(message: String, now: jiff::Timestamp) -> Condition {
+    let now = k8s_openapi::jiff::Timestamp::from_second(now.as_second());
+    Condition {
+        type_: "GuardsDegraded".into(),
+        status: "True".into(),
+        reason: "MissingPrivilege".into(),
+        message,
+        last_transition_time: Time(now.unwrap_or_default()),
+        observed_generation: None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@
 use crate::control::Usage;
 
 /// One batch's part in a shared rate, in rows per second.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Claim {
     pub priority: i32,
     pub demand: f64,

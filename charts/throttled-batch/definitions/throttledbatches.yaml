@@ -55,6 +55,12 @@ spec:
               budget:
                 description: The most that all shards together may do.
                 properties:
+                  idleRowsPerSecond:
+                    description: The least that `onlineTpsMultiple` allows on a quiet server. By default 100. Guards still override it.
+                    format: int64
+                    maximum: 1000000000
+                    minimum: 1
+                    type: integer
                   maxChunkRows:
                     default: 2000
                     description: The most rows of the table that one transaction changes.
@@ -68,6 +74,40 @@ spec:
                     maximum: 1000000000000000
                     minimum: 1
                     type: integer
+                  onlineTps:
+                    description: Where online TPS comes from. By default the server's own count of commits, less those of batches.
+                    properties:
+                      prometheus:
+                        description: A query for online write transactions per second. Of several series the lowest counts.
+                        properties:
+                          delay:
+                            description: How long a change takes to show in the result. By default the query's longest range and a quarter more, or 15s.
+                            maxLength: 32
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h ?)?([0-9]{1,5}m ?)?([0-9]{1,6}s ?)?([0-9]{1,6}ms ?)?([0-9]{1,6}(us|µs))?$|^[0-9]{1,5}\.[0-9]{1,3}(h|m|s|ms)$
+                            type: string
+                          endpoint:
+                            description: One of the endpoints in the chart's values. By default the one named `default`.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          query:
+                            description: PromQL. Of several series the worst counts; none, `NaN` or an infinity pauses the batch.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                        required:
+                        - query
+                        type: object
+                    required:
+                    - prometheus
+                    type: object
+                  onlineTpsMultiple:
+                    description: Rows changed per online write transaction, shared by the server's batches that set it. The lower of this and `rowsPerSecond` applies.
+                    format: double
+                    maximum: 10000
+                    minimum: 0.001
+                    type: number
                   rowsPerSecond:
                     description: Rows changed per second. Every row that the task's statements affect counts.
                     format: int64
@@ -80,9 +120,12 @@ spec:
                     maximum: 1000000000
                     minimum: 1
                     type: integer
-                required:
-                - rowsPerSecond
                 type: object
+                x-kubernetes-validations:
+                - message: a budget needs rowsPerSecond, onlineTpsMultiple or both
+                  rule: has(self.rowsPerSecond) || has(self.onlineTpsMultiple)
+                - message: idleRowsPerSecond and onlineTps mean nothing without onlineTpsMultiple
+                  rule: has(self.onlineTpsMultiple) || !(has(self.idleRowsPerSecond) || has(self.onlineTps))
               database:
                 description: The database that holds the table and the batch's state.
                 properties:
@@ -195,10 +238,251 @@ spec:
                   defaults: true
                 description: Signals that hold the rate below the budget.
                 properties:
+                  activeThreads:
+                    description: How many sessions are running a statement, on average, the batch's among them.
+                    properties:
+                      max:
+                        description: The highest acceptable reading.
+                        format: double
+                        minimum: 0
+                        type: number
+                    required:
+                    - max
+                    type: object
+                  custom:
+                    description: Any other number that must stay low.
+                    items:
+                      properties:
+                        max:
+                          description: The highest acceptable reading.
+                          format: double
+                          type: number
+                        name:
+                          description: Names it in `status`, after `custom/`.
+                          maxLength: 63
+                          pattern: ^[a-zA-Z0-9][-_a-zA-Z0-9]*$
+                          type: string
+                        prometheus:
+                          description: Reads the number from Prometheus.
+                          properties:
+                            delay:
+                              description: How long a change takes to show in the result. By default the query's longest range and a quarter more, or 15s.
+                              maxLength: 32
+                              minLength: 2
+                              pattern: ^([0-9]{1,5}h ?)?([0-9]{1,5}m ?)?([0-9]{1,6}s ?)?([0-9]{1,6}ms ?)?([0-9]{1,6}(us|µs))?$|^[0-9]{1,5}\.[0-9]{1,3}(h|m|s|ms)$
+                              type: string
+                            endpoint:
+                              description: One of the endpoints in the chart's values. By default the one named `default`.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            query:
+                              description: PromQL. Of several series the worst counts; none, `NaN` or an infinity pauses the batch.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        sql:
+                          description: A query of one numeric column, run read-only on the batch's database for at most 5 seconds.
+                          maxLength: 16384
+                          minLength: 1
+                          type: string
+                      required:
+                      - max
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a custom guard needs exactly one of prometheus and sql
+                        rule: has(self.prometheus) != has(self.sql)
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each custom guard needs a name of its own
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
                   defaults:
                     default: true
                     description: False drops the built-in guards that are not listed here.
                     type: boolean
+                  diskReadsPerSecond:
+                    description: Pages per second that the server reads from outside its own cache.
+                    properties:
+                      max:
+                        description: The highest acceptable reading.
+                        format: double
+                        minimum: 0
+                        type: number
+                    required:
+                    - max
+                    type: object
+                  historyListLength:
+                    description: InnoDB's backlog of old row versions. The built-in limit is 1,000,000.
+                    properties:
+                      max:
+                        description: The highest acceptable reading.
+                        format: double
+                        minimum: 0
+                        type: number
+                    required:
+                    - max
+                    type: object
+                  lockWaits:
+                    description: How many sessions wait for a lock, on average.
+                    properties:
+                      max:
+                        description: The highest acceptable reading.
+                        format: double
+                        minimum: 0
+                        type: number
+                    required:
+                    - max
+                    type: object
+                  onlineP99:
+                    description: "The 99th percentile of online latency: from `prometheus`, or else estimated by MySQL itself."
+                    properties:
+                      max:
+                        description: A limit that never moves, such as `5ms`.
+                        maxLength: 32
+                        minLength: 2
+                        pattern: ^([0-9]{1,5}h ?)?([0-9]{1,5}m ?)?([0-9]{1,6}s ?)?([0-9]{1,6}ms ?)?([0-9]{1,6}(us|µs))?$|^[0-9]{1,5}\.[0-9]{1,3}(h|m|s|ms)$
+                        type: string
+                      maxRatio:
+                        description: A limit as a multiple of the baseline, which is measured with every batch still.
+                        format: double
+                        maximum: 1000
+                        minimum: 1.05
+                        type: number
+                      prometheus:
+                        description: A query whose result is in seconds. Exactly 0 means that there is no traffic.
+                        properties:
+                          delay:
+                            description: How long a change takes to show in the result. By default the query's longest range and a quarter more, or 15s.
+                            maxLength: 32
+                            minLength: 2
+                            pattern: ^([0-9]{1,5}h ?)?([0-9]{1,5}m ?)?([0-9]{1,6}s ?)?([0-9]{1,6}ms ?)?([0-9]{1,6}(us|µs))?$|^[0-9]{1,5}\.[0-9]{1,3}(h|m|s|ms)$
+                            type: string
+                          endpoint:
+                            description: One of the endpoints in the chart's values. By default the one named `default`.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          query:
+                            description: PromQL. Of several series the worst counts; none, `NaN` or an infinity pauses the batch.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                        required:
+                        - query
+                        type: object
+                    type: object
+                  pageSplitsPerSecond:
+                    description: InnoDB index pages split per second.
+                    properties:
+                      max:
+                        description: The highest acceptable reading.
+                        format: double
+                        minimum: 0
+                        type: number
+                    required:
+                    - max
+                    type: object
+                  probeLatency:
+                    description: How long a tiny transaction of ours takes. Built in where there is no online P99.
+                    properties:
+                      max:
+                        description: A limit that never moves, such as `10ms`.
+                        maxLength: 32
+                        minLength: 2
+                        pattern: ^([0-9]{1,5}h ?)?([0-9]{1,5}m ?)?([0-9]{1,6}s ?)?([0-9]{1,6}ms ?)?([0-9]{1,6}(us|µs))?$|^[0-9]{1,5}\.[0-9]{1,3}(h|m|s|ms)$
+                        type: string
+                      maxRatio:
+                        description: A limit as a multiple of the baseline, which is measured with every batch still.
+                        format: double
+                        maximum: 1000
+                        minimum: 1.05
+                        type: number
+                    type: object
+                  redoBytesPerSecond:
+                    description: Bytes of redo log or WAL that the whole server writes per second.
+                    properties:
+                      max:
+                        description: The highest acceptable reading.
+                        format: double
+                        minimum: 0
+                        type: number
+                    required:
+                    - max
+                    type: object
+                  replicaLag:
+                    description: How far replicas are behind. It stops the batch, and does not steer it.
+                    properties:
+                      max:
+                        description: The highest acceptable lag, such as `5s`.
+                        maxLength: 32
+                        minLength: 2
+                        pattern: ^([0-9]{1,5}h ?)?([0-9]{1,5}m ?)?([0-9]{1,6}s ?)?([0-9]{1,6}ms ?)?([0-9]{1,6}(us|µs))?$|^[0-9]{1,5}\.[0-9]{1,3}(h|m|s|ms)$
+                        type: string
+                      replicas:
+                        description: The replicas to ask. Without them, PostgreSQL's own view of its replicas is used.
+                        items:
+                          properties:
+                            secretRef:
+                              description: The Secret with the replica's whole URL (key `url`).
+                              properties:
+                                key:
+                                  description: The key within it, if not the usual one.
+                                  maxLength: 253
+                                  pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            tls:
+                              description: Encryption of the connection. It takes the place of the URL's own setting.
+                              properties:
+                                caSecretRef:
+                                  description: The PEM certificates of a private CA (key `ca.crt`), trusted in place of the public ones.
+                                  properties:
+                                    key:
+                                      description: The key within it, if not the usual one.
+                                      maxLength: 253
+                                      pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                      type: string
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                mode:
+                                  default: VerifyFull
+                                  description: "`VerifyFull` checks the certificate and host name. `Require` only encrypts, `Prefer` does so if the server can, and `Disable` never does."
+                                  enum:
+                                  - Disable
+                                  - Prefer
+                                  - Require
+                                  - VerifyFull
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - message: caSecretRef needs mode VerifyFull; no other mode checks a certificate
+                                rule: "!has(self.caSecretRef) || self.mode == 'VerifyFull'"
+                          required:
+                          - secretRef
+                          type: object
+                        maxItems: 8
+                        type: array
+                    required:
+                    - max
+                    type: object
                 type: object
               params:
                 additionalProperties:
@@ -322,6 +606,13 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
+              priority:
+                default: 0
+                description: Where batches share a limit, the higher priority is served first and yields last.
+                format: int64
+                maximum: 1000000
+                minimum: -1000000
+                type: integer
               runId:
                 description: Names one pass over the table. A new value starts a new pass; an old one is never repeated.
                 maxLength: 63
@@ -632,16 +923,84 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                  deadlocks:
+                    default:
+                      batch: 0
+                      online: 0
+                      unrelated: 0
+                    description: Deadlocks during this attempt, by the side that was rolled back.
+                    properties:
+                      batch:
+                        default: 0
+                        description: A batch lost.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      online:
+                        default: 0
+                        description: An online transaction lost to a batch. PostgreSQL does not say who took part, so there this counts all.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      unrelated:
+                        default: 0
+                        description: No batch took part.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                    type: object
+                  harm:
+                    description: "`Own` if the last breach cleared when the batch stopped, `NotOwn` if it did not."
+                    enum:
+                    - Own
+                    - NotOwn
+                    type: string
+                  harmBeganAtRowsPerSecond:
+                    description: The rate at which a guard last pushed back.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   limitedBy:
                     default: ""
-                    description: The limit that binds.
+                    description: "The limit that binds: `Budget`, `SlowStart`, `Baseline`, `Workers`, a guard, a field of the budget, or `quota/NAME`."
                     type: string
+                  onlineTps:
+                    description: Online write transactions per second, where they are counted.
+                    format: int64
+                    minimum: 0
+                    type: integer
                   rowsPerSecond:
                     default: 0
                     description: The rate that all shards together may reach.
                     format: int64
                     minimum: 0
                     type: integer
+                  signals:
+                    description: Everything that is watched or measured.
+                    items:
+                      properties:
+                        baseline:
+                          description: The value with every batch still.
+                          format: double
+                          type: number
+                        limit:
+                          description: The limit in force. A signal with none is only measured, or has no baseline yet.
+                          format: double
+                          type: number
+                        name:
+                          default: ""
+                          description: As in `spec.guards`.
+                          type: string
+                        reading:
+                          default: ""
+                          description: The value with its unit, or `idle` or `unknown`.
+                          type: string
+                        value:
+                          description: The value. Times are in seconds.
+                          format: double
+                          type: number
+                      type: object
+                    type: array
                 type: object
               witness:
                 description: Identifies the state last seen, so that a restored or different database is noticed.

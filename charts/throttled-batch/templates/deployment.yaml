@@ -38,6 +38,7 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --lease={{ .Release.Name }}
             - {{ printf "--worker=%s" (toJson $worker) | quote }}
+            - {{ printf "--prometheus=%s" (toJson .Values.prometheus.endpoints) | quote }}
             {{- if .Values.namespaced }}
             - --watch-namespace={{ .Release.Namespace }}
             {{- end }}
@@ -62,6 +63,19 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          {{- $secrets := list }}
+          {{- range .Values.prometheus.endpoints }}{{ $secrets = append $secrets .secretName }}{{ end }}
+          {{- with $secrets | compact | uniq }}
+          volumeMounts:
+            {{- range $index, $name := . }}
+            - {name: prometheus-{{ $index }}, mountPath: /etc/throttled-batch/prometheus/{{ $name }}, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- range $index, $name := . }}
+        # Optional, so that a missing one pauses the batches that need it and no others.
+        - {name: prometheus-{{ $index }}, secret: {secretName: {{ quote $name }}, optional: true}}
+        {{- end }}
+          {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -18,6 +18,18 @@ rules:
   - apiGroups: [throttledbatch.io]
     resources: [throttledbatches/status]
     verbs: [patch]
+  {{- if not .Values.namespaced }}
+  - apiGroups: [throttledbatch.io]
+    resources: [batchquotas]
+    verbs: [list]
+  - apiGroups: [throttledbatch.io]
+    resources: [batchquotas/status]
+    verbs: [patch]
+  # For a quota's namespaceSelector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  {{- end }}
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, delete]

@@ -60,6 +60,7 @@ impl Connection {
                 broken: false,
                 last_used: Instant::now(),
             };
+            connection.mark_as_ours().await?;
             connection.meet().await?;
             Ok(connection)
         };
@@ -99,6 +100,26 @@ impl Connection {
         let mut script = Script::begin(self.dialect());
         let slot = script.push(statement);
         Ok(slot.take(&mut self.run(script.commit()).await?))
+    }
+
+    /// Lets guards tell this session from online traffic, as far as the account is allowed to.
+    pub(crate) async fn mark_as_ours(&mut self) -> Result<()> {
+        const LEAVE_HISTOGRAM: &str = "UPDATE performance_schema.threads SET INSTRUMENTED = 'NO' \
+                                       WHERE PROCESSLIST_ID = CONNECTION_ID()";
+        const HOLD_NAME: &str = "DO GET_LOCK(CONCAT('throttled-batch/', CONNECTION_ID()), 0)";
+        let statements: &[&str] = match self.dialect() {
+            Dialect::MySql => &[LEAVE_HISTOGRAM, HOLD_NAME],
+            Dialect::MariaDb => &[HOLD_NAME],
+            Dialect::Postgres => &[],
+        };
+        for statement in statements {
+            let mut script = Script::new(self.dialect());
+            script.push(statement);
+            if let Err(error @ Error::Unreachable(_)) = self.send(&script).await {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 
     /// On MySQL, a query's one value with its type and whether it is binary.

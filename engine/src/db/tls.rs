@@ -1,4 +1,4 @@
-//! TLS settings for the PostgreSQL driver. The MySQL one builds its own.
+//! TLS settings for the PostgreSQL driver and for Prometheus. The MySQL one builds its own.
 
 use std::sync::Arc;
 
@@ -14,35 +14,39 @@ use super::address::Address;
 use crate::Result;
 
 pub fn client_config(address: &Address) -> Result<ClientConfig> {
+    let config = verifying_tls(address.ca.as_deref());
+    let mut config = config.map_err(|why| address.tls_failed(why))?;
+    if address.tls != TlsMode::VerifyFull {
+        let verifier = AnyCertificate(config.crypto_provider().signature_verification_algorithms);
+        config
+            .dangerous()
+            .set_certificate_verifier(Arc::new(verifier));
+    }
+    Ok(config)
+}
+
+/// Trusts the PEM certificates in `ca`, or else the public authorities.
+pub fn verifying_tls(ca: Option<&str>) -> Result<ClientConfig, String> {
+    let mut roots = RootCertStore::empty();
+    match ca {
+        Some(ca) => {
+            _ = roots
+                .add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten())
+        }
+        None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
+    }
+    if roots.is_empty() {
+        return Err("the CA Secret holds no PEM certificate".into());
+    }
     #[expect(
         deprecated,
         reason = "the other drivers use ring, and two providers would clash"
     )]
     let provider = Arc::new(ring::default_provider());
-    let verifier = AnyCertificate(provider.signature_verification_algorithms);
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| address.tls_failed(error))?;
-    let builder = if address.tls == TlsMode::VerifyFull {
-        builder.with_root_certificates(roots(address)?)
-    } else {
-        builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-    };
-    Ok(builder.with_no_client_auth())
-}
-
-fn roots(address: &Address) -> Result<RootCertStore> {
-    let Some(ca) = &address.ca else {
-        return Ok(webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect());
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten());
-    if roots.is_empty() {
-        return Err(address.tls_failed("the CA Secret holds no PEM certificate"));
-    }
-    Ok(roots)
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| error.to_string())?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// What `Prefer` and `Require` mean in both databases' own clients: encrypt, but trust anyone.

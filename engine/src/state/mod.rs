@@ -2,7 +2,7 @@
 //!
 //! | Table | One row for each | Written by |
 //! | --- | --- | --- |
-//! | `throttled_batch` | batch: its record and its grant | the supervisor |
+//! | `throttled_batch` | batch: its record, its grant and its note for other batches | the supervisor |
 //! | `throttled_batch_run` | run: its totals and outcome | both |
 //! | `throttled_batch_range` | piece of work left: its lease and checkpoint | workers |
 //! | `throttled_batch_skip` | row left out by `skip-rows` | workers |
@@ -10,6 +10,7 @@
 mod batch;
 mod checkpoint;
 mod grant;
+mod peer;
 mod range;
 mod run;
 mod tables;

@@ -263,6 +263,7 @@ impl Store {
             self.tables.run,
             Tally {
                 passed,
+                ranges: 1,
                 ..range.tally
             }
             .add(),

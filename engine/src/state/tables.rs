@@ -104,7 +104,8 @@ impl Tables {
                 batch,
                 format!(
                     "batch {name} PRIMARY KEY; format {number}; revision {number}; record {text} NOT NULL; run {number}; \
-                 attempt {number}; fault {text}; grant_until {number}; max_rows {number}; terms {text}; status {text}"
+                 attempt {number}; fault {text}; grant_until {number}; max_rows {number}; terms {text}; status {text}; \
+                 peer_at {number}; peer {text}"
                 ),
             ),
         ]

@@ -15,16 +15,19 @@ pub struct Tally {
     pub chunks: u64,
     /// The time that those took.
     pub chunk_micros: u64,
+    /// Ranges finished.
+    pub ranges: u64,
 }
 
 impl Tally {
-    pub(super) const COLUMNS: [&str; 6] = [
+    pub(super) const COLUMNS: [&str; 7] = [
         "rows_done",
         "rows_charged",
         "rows_skipped",
         "rows_passed",
         "chunks",
         "chunk_micros",
+        "ranges_done",
     ];
 
     /// From a row that starts with `COLUMNS`.
@@ -36,6 +39,7 @@ impl Tally {
             passed: row.number(3)?,
             chunks: row.number(4)?,
             chunk_micros: row.number(5)?,
+            ranges: row.number(6)?,
         })
     }
 
@@ -57,6 +61,7 @@ impl Tally {
             self.passed,
             self.chunks,
             self.chunk_micros,
+            self.ranges,
         ];
         Self::COLUMNS
             .iter()

@@ -1,27 +1,27 @@
 //! The tick of an attempt that is under way: find the rate, and keep lease and grant fresh.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tb_crd::{BatchSpec, Phase};
 use tb_policy::{
+    conditions,
     fleet::FleetState,
-    lifecycle::{self, Description},
+    lifecycle::{self, Description, Next, Standing},
     progress::{Meter, Reading},
+    share::Applicant,
 };
 
 use super::{Pass, Step, Supervisor, TICK, Workers, linked, require_writable, view};
 use crate::{
     Error, Result,
     state::{Grant, Terms},
-    throttle::{Inputs, Pace, Throttle},
+    throttle::{Inputs, Pace, Quota, Throttle},
     worker::Assignment,
 };
 
 /// How often an unchanged grant is written again.
 const RENEWAL: Duration = Duration::from_secs(1);
-/// Rows that may be looked at for each row that may be changed, unless the budget says otherwise.
-const SCAN_MULTIPLE: f64 = 20.0;
 
 /// What a supervisor keeps in memory about its attempt.
 pub(super) struct Active {
@@ -33,6 +33,25 @@ pub(super) struct Active {
 }
 
 impl Supervisor {
+    /// Says which quotas select the batch.
+    pub fn bind(&self, quotas: Vec<Arc<Quota>>) {
+        self.shared.quotas.bind(&self.batch, quotas);
+    }
+
+    /// Work needs a place under each of the batch's quotas.
+    pub(super) fn queue(&self, next: Next, spec: &BatchSpec) -> Next {
+        if !matches!(next, Next::StartRun | Next::StartAttempt | Next::Work) {
+            return next;
+        }
+        let applicant = Applicant {
+            priority: spec.priority,
+            connections: spec.connections(),
+            active: next == Next::Work,
+        };
+        let obstacle = self.shared.quotas.apply(&self.batch, applicant);
+        obstacle.map_or(next, |why| Next::Wait(Standing::Queued(why)))
+    }
+
     pub(super) async fn work(&mut self, mut pass: Pass<'_>) -> Result<Step> {
         let (facts, snapshot) = (pass.facts, pass.snapshot);
         let (Some(attempt), Some(run)) = (pass.record.attempt.clone(), pass.record.run.clone())
@@ -72,7 +91,10 @@ impl Supervisor {
                         Inputs {
                             now: facts.now,
                             spec: facts.spec,
+                            store: pass.store,
+                            run: run.key,
                             tally,
+                            revision: snapshot.stored.revision,
                         },
                     )
                     .await?,
@@ -95,6 +117,10 @@ impl Supervisor {
         step.status.progress.rows_per_second = active.meter.rows_per_second().round() as u64;
         step.status.progress.eta = active.meter.eta(run.estimated_rows, pass.calendar);
         step.status.throttle = pace.as_ref().map(|pace| pace.status.clone());
+        let degraded = pace.as_ref().and_then(|pace| pace.degraded.clone());
+        step.status
+            .conditions
+            .extend(degraded.map(|why| conditions::guards_degraded(why, facts.now)));
 
         let terms = pace
             .filter(|pace| pace.rate > 0.0)
@@ -143,13 +169,9 @@ impl Supervisor {
 
 fn terms(pace: &Pace, spec: &BatchSpec) -> Terms {
     let budget = &spec.budget;
-    // A guard that cuts the rate cuts scanning with it, which may be all that the batch is doing.
-    let share = (pace.rate / f64::from(budget.rows_per_second)).min(1.0);
     Terms {
         rate: pace.rate,
-        scan_rate: budget
-            .scan_rows_per_second
-            .map_or(pace.rate * SCAN_MULTIPLE, |rate| f64::from(rate) * share),
+        scan_rate: pace.scan_rate,
         active_shards: pace.active_shards,
         max_chunk_rows: budget.max_chunk_rows.into(),
         max_rows: budget.max_rows,

@@ -32,6 +32,8 @@ use crate::{
 const TICK: Duration = Duration::from_millis(250);
 /// How often a waiting one looks for commands that came by way of the database.
 const REST: Duration = Duration::from_secs(60);
+/// How often one that is queued under a quota asks for a place.
+const QUEUE_POLL: Duration = Duration::from_secs(2);
 /// The reason while another supervisor's lease stands but has not been seen renewed.
 pub const AWAITING_LEASE: &str = "AwaitingLease";
 
@@ -131,12 +133,18 @@ impl Supervisor {
 
     /// Only this renews the grant, so a host that stops calling it stops the work.
     pub async fn step(&mut self, input: &Input) -> Step {
-        let step = match self.settle(input).await {
+        let mut step = match self.settle(input).await {
             Ok(step) => step,
             Err(error) => self.trouble(input, error),
         };
         self.status.clone_from(&step.status);
-        if step.wake_in > lifecycle::LEASE {
+        let queued = step.status.reason == lifecycle::QUEUED;
+        if queued {
+            step.wake_in = QUEUE_POLL;
+        } else if step.workers == Workers::Stop {
+            self.shared.quotas.withdraw(&self.batch);
+        }
+        if queued || step.wake_in > lifecycle::LEASE {
             self.link = None;
         }
         step
@@ -144,6 +152,7 @@ impl Supervisor {
 
     /// Withdraws the grant and gives up the lease, so that a successor need not wait for it.
     pub async fn release(&mut self) {
+        self.shared.quotas.withdraw(&self.batch);
         if let Err(error) = self.lapse().await {
             tracing::warn!(batch = %self.batch, %error, "the lease is left to expire");
         }
@@ -235,7 +244,7 @@ impl Supervisor {
     }
 
     async fn act(&mut self, mut pass: Pass<'_>) -> Result<Option<Step>> {
-        let next = lifecycle::next(&pass.record, pass.facts);
+        let next = self.queue(lifecycle::next(&pass.record, pass.facts), pass.facts.spec);
         if next == Next::Work {
             return self.work(pass).await.map(Some);
         }

@@ -329,25 +329,36 @@ impl Law {
     fn steer(&mut self, inputs: &Inputs) -> (f64, Bound) {
         let budget = inputs.budget;
         if !self.tracks.iter().any(Track::is_guard) {
-            self.search.level = budget;
+            self.search = Search::default();
             return (budget, Bound::Budget);
         }
         let start = start_rate(budget);
         if self.search.level == 0.0 {
             self.search.level = start;
         }
-        let mut ramp = (self.rate * 2.0).max(start);
         if !self.tracks.iter().any(Track::steers) {
-            // Nobody to harm, and so no signal to wait for.
-            ramp = (self.rate * 4.0).max(start);
-            self.search.level = self.search.level.max(ramp.min(budget));
+            // Nobody to harm, and so no signal to wait for. It proves nothing about the safe level.
             self.binding = None;
-        } else if self.rate > 0.0 && !differs(self.rate, self.search.level.min(budget)) {
+            let rate = (self.rate * 4.0).max(start).min(budget);
+            return (
+                rate,
+                if rate < budget {
+                    Bound::SlowStart
+                } else {
+                    Bound::Budget
+                },
+            );
+        }
+        if self.rate > 0.0 && !differs(self.rate, self.search.level.min(budget)) {
             self.adjust(inputs);
             // What one batch gains here the others give up, so the signals have nothing to settle.
             self.search.level = (self.search.level + inputs.shortfall * TRADE_PER_TICK).max(1.0);
         }
-        let rate = self.search.level.min(ramp).min(budget);
+        let rate = self
+            .search
+            .level
+            .min((self.rate * 2.0).max(start))
+            .min(budget);
         let binding = self
             .tracks
             .iter()

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use commands::{consume, obey};
 use jiff::Timestamp;
 pub use review::{Ownership, fail, review};
-pub use standing::{Description, Standing};
+pub use standing::{Description, QUEUED, Standing};
 use tb_crd::BatchSpec;
 
 use crate::{

@@ -5,6 +5,9 @@ use tb_crd::Phase;
 
 use crate::record::{Backoff, Halt, HaltKind, Outcome};
 
+/// The reason while a batch waits for a place under a quota.
+pub const QUEUED: &str = "Queued";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
     Halted(Halt),
@@ -13,9 +16,15 @@ pub enum Standing {
     Suspended,
     Held,
     MaxRowsReached(u64),
-    CoolingDown { until: Timestamp },
+    CoolingDown {
+        until: Timestamp,
+    },
     BackingOff(Backoff),
-    WaitingForWindow { until: Timestamp },
+    /// Under a quota, for this reason.
+    Queued(String),
+    WaitingForWindow {
+        until: Timestamp,
+    },
 }
 
 /// The part of `status` that is in words.
@@ -103,6 +112,7 @@ impl Standing {
                 );
                 D::new(Phase::Pending, "Retrying", message).until(*until)
             }
+            Self::Queued(why) => D::new(Phase::Pending, QUEUED, why),
             Self::WaitingForWindow { until } => D::new(
                 Phase::WaitingForWindow,
                 "WindowShut",
