@@ -77,3 +77,5 @@ fn setting(name: &str) -> String {
     std::env::var(name)
         .unwrap_or_else(|_| panic!("{name} is not set: run `make up`, then `. .local/env`"))
 }
+pub mod chart;
+pub mod measure;

@@ -1,0 +1,87 @@
+//! Rows per second against pt-archiver, a hand-written loop and one plain statement.
+//!
+//! Contenders take turns within each round, so a slow minute of the machine falls on all of them.
+
+mod contender;
+mod curve;
+mod delay;
+mod idle;
+mod job;
+mod scale;
+mod textbook;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use tb_e2e::{Kind, Server};
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(subcommand)]
+    scenario: Scenario,
+    /// Runs of each contender.
+    #[arg(long, global = true, default_value_t = 3)]
+    rounds: usize,
+    /// Only the cases whose names contain this.
+    #[arg(long, global = true, default_value = "")]
+    only: String,
+}
+
+#[derive(Subcommand)]
+enum Scenario {
+    /// Whole jobs on a server with no other traffic.
+    Idle {
+        #[arg(long, default_value_t = 500_000)]
+        rows: u64,
+    },
+    /// Rows per second against online P99.
+    Curve {
+        /// Where to draw the charts.
+        #[arg(long, default_value = "docs")]
+        charts: PathBuf,
+        #[arg(long, default_value_t = 5)]
+        seconds: u32,
+    },
+    /// Time per row and memory at two sizes of table.
+    Scale {
+        #[arg(long, default_value_t = 2_000_000)]
+        rows: u64,
+    },
+}
+
+fn main() {
+    let Arguments {
+        scenario,
+        rounds,
+        only,
+    } = Arguments::parse();
+    match scenario {
+        Scenario::Idle { rows } => idle::run(rows, rounds, &only),
+        Scenario::Curve { charts, seconds } => curve::run(seconds, rounds, &only, &charts),
+        Scenario::Scale { rows } => scale::run(rows),
+    }
+}
+
+/// Commits are durable and the binlog is on, as in every server of the harness.
+fn server(kind: Kind, cache_megabytes: u32) -> Server {
+    let flags = match kind {
+        Kind::MySql => [
+            format!("--innodb-buffer-pool-size={cache_megabytes}M"),
+            "--innodb-redo-log-capacity=2G".into(),
+        ],
+        Kind::MariaDb => [
+            format!("--innodb-buffer-pool-size={cache_megabytes}M"),
+            "--innodb-log-file-size=1G".into(),
+        ],
+        Kind::Postgres => [
+            format!("--shared-buffers={cache_megabytes}MB"),
+            "--max-wal-size=4GB".into(),
+        ],
+    };
+    // pt-archiver's bulk insert is LOAD DATA LOCAL.
+    let extra: &[&str] = kind.pick(&["--local-infile=1", "--innodb-flush-method=O_DIRECT"], &[]);
+    Server::with_flags(
+        kind,
+        &[&[flags[0].as_str(), flags[1].as_str()], extra].concat(),
+    )
+}

@@ -1,0 +1,65 @@
+//! What every benchmark reports beside its figures.
+
+use std::{fmt, fs, time::Duration};
+
+/// The median of several runs, with the least and the greatest.
+#[derive(Clone, Copy, Debug)]
+pub struct Spread {
+    pub least: f64,
+    pub median: f64,
+    pub most: f64,
+}
+
+impl Spread {
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<f64> = values.into_iter().collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Self {
+            least: values[0],
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            most: values[last],
+        }
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = usize::from(self.median < 20.0);
+        write!(
+            f,
+            "{:.digits$} ({:.digits$}–{:.digits$})",
+            self.median, self.least, self.most
+        )
+    }
+}
+
+/// The whole machine's CPU time since it was started.
+pub struct CpuClock([u64; 8]);
+
+impl CpuClock {
+    pub fn start() -> Self {
+        let stat = fs::read_to_string("/proc/stat").expect("/proc/stat");
+        let mut ticks = stat
+            .split_whitespace()
+            .skip(1)
+            .map(|ticks| ticks.parse().expect("a count"));
+        Self(std::array::from_fn(|_| ticks.next().expect("a column")))
+    }
+
+    pub fn busy(&self) -> Duration {
+        let [user, nice, system, _idle, _waiting, irq, soft_irq, _steal] = self.elapsed();
+        Duration::from_millis(10 * (user + nice + system + irq + soft_irq))
+    }
+
+    /// The share of time that the hypervisor gave to others.
+    pub fn steal_percent(&self) -> f64 {
+        let ticks = self.elapsed();
+        100.0 * ticks[7] as f64 / ticks.iter().sum::<u64>() as f64
+    }
+
+    fn elapsed(&self) -> [u64; 8] {
+        let now = Self::start().0;
+        std::array::from_fn(|at| now[at].saturating_sub(self.0[at]))
+    }
+}
