@@ -57,11 +57,12 @@ pub async fn status(
 
 /// The state tables' DDL and the grants that the batch needs, as a script for a DBA.
 pub async fn schema(spec: &BatchSpec, secrets: Arc<dyn Secrets>) -> Result<String> {
-    let mut link = Link::new(spec.database.clone(), secrets);
-    let connection = link.connection().await?;
-    let tables = Tables::new(connection, &spec.database)?;
-    let mut statements = tables.definitions().to_vec();
-    statements.extend(crate::grants::needed(connection, spec, &tables).await?);
+    let (mut connection, database) = Link::new(spec.database.clone(), secrets).lobby().await?;
+    let tables = Tables::new(&connection, &spec.database)?;
+    let enter = |name: String| format!("USE {}", connection.dialect().name(&name));
+    let mut statements = Vec::from_iter(database.map(enter));
+    statements.extend(tables.definitions());
+    statements.extend(crate::grants::needed(&mut connection, spec, &tables).await?);
     Ok(statements
         .iter()
         .map(|statement| format!("{statement};\n"))

@@ -41,7 +41,9 @@ pub struct Index {
     pub unique: bool,
     /// Empty if it has an expression.
     pub columns: Vec<String>,
-    /// Whether it gives every row in the order of `ORDER BY` its columns.
+    /// For each column, whether it runs the other way from the first.
+    pub reversed: Vec<bool>,
+    /// Whether it gives every row in the order of `ORDER BY` its columns, in those directions.
     pub ordered: bool,
 }
 
@@ -113,6 +115,8 @@ fn find<'a, T>(items: &'a [T], wanted: &str, name: impl Fn(&T) -> &String) -> Op
 fn not_a_table(name: &TableName) -> Error {
     Error::refused(
         "NotATable",
-        format!("{name} is not an ordinary table. Name the table that holds its rows."),
+        format!(
+            "{name} is a view, or otherwise no ordinary table. Name the table that holds its rows."
+        ),
     )
 }

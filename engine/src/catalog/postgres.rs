@@ -110,10 +110,11 @@ fn index(parts: &[Row]) -> Index {
         name: first.text(0).into(),
         primary: first.flag(2),
         unique: first.flag(1),
-        ordered: columns.is_some()
-            && parts
-                .iter()
-                .all(|part| part.flag(5) && part.text(4) == first.text(4)),
+        reversed: parts
+            .iter()
+            .map(|part| part.text(4) != first.text(4))
+            .collect(),
+        ordered: columns.is_some() && parts.iter().all(|part| part.flag(5)),
         columns: columns.unwrap_or_default(),
     }
 }

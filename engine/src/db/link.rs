@@ -37,6 +37,14 @@ impl Link {
         Ok(self.connection.insert(connection))
     }
 
+    /// For an account that may have no privilege yet. MySQL would turn it away from its database,
+    /// so this enters none, and returns the name.
+    pub async fn lobby(&self) -> Result<(Connection, Option<String>)> {
+        let mut address = Address::resolve(&self.database, &*self.secrets).await?;
+        let database = address.database.take_if(|_| !address.postgres);
+        Ok((Connection::open(&address).await?, database))
+    }
+
     pub fn close(&mut self) {
         self.connection = None;
     }

@@ -14,6 +14,7 @@ impl KeyShape {
             table.indexes.iter().filter(|index| index.unique).collect();
         candidates.sort_by_key(|index| (!index.primary, index.columns.len()));
         let mut why = String::from("it has no primary key or unique index");
+        let mut named = None;
         if let Some(wanted) = wanted {
             let known = |name: &String| {
                 table
@@ -30,16 +31,26 @@ impl KeyShape {
                     })
             };
             let wanted = wanted.iter().map(known).collect::<Result<Vec<_>>>()?;
-            // `:keys` has the columns in this order, so no other order will do.
-            candidates.retain(|index| index.columns == wanted);
+            candidates.retain(|index| {
+                index.columns.len() == wanted.len()
+                    && index.columns.iter().all(|column| wanted.contains(column))
+            });
             why = format!(
-                "no unique index has exactly the columns of task.key, ({}), in that order",
+                "no unique index has exactly the columns of task.key, ({})",
                 wanted.join(", ")
             );
+            named = Some(wanted);
         }
         let shapes: Vec<_> = candidates
             .into_iter()
-            .map(|index| Self::of(table, index, dialect))
+            .map(|index| {
+                Self::of(
+                    table,
+                    index,
+                    named.as_ref().unwrap_or(&index.columns),
+                    dialect,
+                )
+            })
             .collect();
         if let Some(Err(flaw)) = shapes.first() {
             why.clone_from(flaw);
@@ -53,19 +64,24 @@ impl KeyShape {
         })
     }
 
-    fn of(table: &Table, index: &Index, dialect: Dialect) -> Result<Self, String> {
+    fn of(
+        table: &Table,
+        index: &Index,
+        named: &[String],
+        dialect: Dialect,
+    ) -> Result<Self, String> {
         if !index.ordered {
             return Err(format!(
-                "index {} is partial, or has a prefix, an expression, mixed directions or an order of its own",
+                "index {} is partial, or has a prefix, an expression or an order of its own",
                 index.name
             ));
         }
-        let part = |name: &String| match table.column(name) {
+        let part = |(name, &reversed): (&String, &bool)| match table.column(name) {
             None => Err(format!("column {name} cannot be read")),
             Some(column) if column.nullable => {
                 Err(format!("column {name} of index {} may be NULL", index.name))
             }
-            Some(column) => Part::of(column, dialect).ok_or_else(|| {
+            Some(column) => Part::of(column, reversed, dialect).ok_or_else(|| {
                 format!(
                     "column {name} of index {} is {}, which cannot be sought exactly",
                     index.name, column.full_type
@@ -75,6 +91,7 @@ impl KeyShape {
         let parts = index
             .columns
             .iter()
+            .zip(&index.reversed)
             .map(part)
             .collect::<Result<Vec<_>, _>>()?;
         // In InnoDB the row past a range must be the next key, which partitions do not ensure.
@@ -85,6 +102,10 @@ impl KeyShape {
             index: index.name.clone(),
             columns: index.columns.clone(),
             parts,
+            named: named
+                .iter()
+                .filter_map(|name| index.columns.iter().position(|column| column == name))
+                .collect(),
             takes_ranges,
         })
     }

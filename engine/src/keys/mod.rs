@@ -58,6 +58,8 @@ pub struct KeyShape {
     pub index: String,
     pub columns: Vec<String>,
     parts: Vec<Part>,
+    /// The positions of the columns, in the order of `task.key`.
+    named: Vec<usize>,
     /// Whether consecutive keys may be written as a range.
     takes_ranges: bool,
 }
@@ -71,13 +73,22 @@ impl KeyShape {
         }
     }
 
-    /// The columns, for `ORDER BY`. `direction` follows each.
-    pub fn order(&self, direction: &str) -> String {
-        self.parts
-            .iter()
-            .map(|part| format!("{}{direction}", part.column))
-            .collect::<Vec<_>>()
-            .join(", ")
+    /// The columns, for a select list.
+    pub fn column_list(&self) -> String {
+        self.joined(|part| part.column.clone())
+    }
+
+    /// For `ORDER BY`: the order of the walk.
+    pub fn forwards(&self) -> String {
+        self.joined(|part| part.order(false))
+    }
+
+    pub fn backwards(&self) -> String {
+        self.joined(|part| part.order(true))
+    }
+
+    fn joined(&self, each: impl Fn(&Part) -> String) -> String {
+        self.parts.iter().map(each).collect::<Vec<_>>().join(", ")
     }
 
     /// Changes whenever stored keys would be read or ordered in another way.
@@ -98,21 +109,21 @@ impl KeyShape {
             .join(", ")
     }
 
-    /// The keys as they stand in `IN (…)`, fit to compare with another table's columns.
+    /// The keys as they stand in `IN (…)`, in the order of `task.key` and fit to compare with
+    /// another table's columns.
     pub fn literals(&self, keys: &[Key]) -> Result<String> {
-        let tuple = |key: &Key| {
-            let values = self.split(key)?.into_iter().zip(&self.parts);
-            Ok(self.tuple(
-                values
-                    .map(|(value, part)| part.portable_literal(value))
-                    .collect::<Result<_>>()?,
-            ))
-        };
+        let tuple = |key| self.literal(key, self.named.iter().copied());
         Ok(keys
             .iter()
             .map(tuple)
             .collect::<Result<Vec<_>>>()?
             .join(", "))
+    }
+
+    fn literal(&self, key: &Key, positions: impl Iterator<Item = usize>) -> Result<String> {
+        let values = self.split(key)?;
+        let literals = positions.map(|at| self.parts[at].portable_literal(values[at]));
+        Ok(self.tuple(literals.collect::<Result<_>>()?))
     }
 
     /// What `literals` gives for a key that matches nothing.

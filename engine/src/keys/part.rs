@@ -11,6 +11,8 @@ const HEX: char = 'x';
 pub struct Part {
     /// Quoted.
     pub column: String,
+    /// Whether the walk takes it from high to low, as its index does.
+    pub reversed: bool,
     kind: Kind,
     collation: Option<String>,
 }
@@ -47,6 +49,7 @@ pub enum Op {
     Less,
     AtMost,
     Equal,
+    AtLeast,
     Greater,
 }
 
@@ -56,14 +59,25 @@ impl Op {
             Self::Less => "<",
             Self::AtMost => "<=",
             Self::Equal => "=",
+            Self::AtLeast => ">=",
             Self::Greater => ">",
+        }
+    }
+
+    fn reversed(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Equal => Self::Equal,
+            Self::AtLeast => Self::AtMost,
+            Self::Greater => Self::Less,
         }
     }
 }
 
 impl Part {
     /// `None` for a type whose values cannot be printed exactly, or sought.
-    pub fn of(column: &Column, dialect: Dialect) -> Option<Self> {
+    pub fn of(column: &Column, reversed: bool, dialect: Dialect) -> Option<Self> {
         let kind = match (dialect.is_postgres(), column.base_type.as_str()) {
             (true, "int2" | "int4" | "int8")
             | (false, "tinyint" | "smallint" | "mediumint" | "int" | "bigint") => Kind::Integer,
@@ -88,9 +102,20 @@ impl Part {
         };
         Some(Self {
             column: dialect.name(&column.name),
+            reversed,
             kind,
             collation: column.collation.clone(),
         })
+    }
+
+    /// For `ORDER BY`.
+    pub fn order(&self, backwards: bool) -> String {
+        let direction = if self.reversed == backwards {
+            ""
+        } else {
+            " DESC"
+        };
+        format!("{}{direction}", self.column)
     }
 
     pub fn is_integer(&self) -> bool {
@@ -110,7 +135,7 @@ impl Part {
         };
         format!(
             "{} {kind} {}",
-            self.column,
+            self.order(false),
             self.collation.as_deref().unwrap_or_default()
         )
     }
@@ -142,10 +167,17 @@ impl Part {
         Ok(Some(match &self.kind {
             Kind::Integer | Kind::Number | Kind::Enum { .. } => number(value)?.into(),
             Kind::Bytes { charset } => format!("_{charset} X'{}'", value.trim_start_matches(HEX)),
+            // The zero date. It comes before all others, and MySQL's default mode has no literal for it.
+            Kind::Civil {
+                keyword: "DATE" | "TIMESTAMP",
+            }
+            | Kind::Instant
+                if value.trim_matches(['0', '-', 'T', ':', '.']).is_empty() =>
+            {
+                "0".into()
+            }
             Kind::Civil { keyword } => format!("{keyword}'{}'", value.replace('T', " ")),
             Kind::Instant if value.starts_with(REPEATED) => return Ok(None),
-            // The zero date, which is before every instant.
-            Kind::Instant if value.trim_matches(['0', '.']).is_empty() => "0".into(),
             Kind::Instant => format!("FROM_UNIXTIME({})", number(value)?),
             Kind::Plain => format!("'{value}'"),
             Kind::Text | Kind::IsoText => {
@@ -172,14 +204,17 @@ impl Part {
         })
     }
 
+    /// `op` is by the order of the walk.
     pub fn compare(&self, op: Op, value: &str) -> Result<String> {
         let column = &self.column;
+        let op = if self.reversed { op.reversed() } else { op };
         match (&self.kind, self.literal(value)?) {
             (Kind::Enum { labels }, _) if op != Op::Equal => {
                 let this: usize = value.parse().map_err(|_| malformed(value))?;
                 let positions = match op {
                     Op::Less => 0..this,
                     Op::Greater => this + 1..labels.len() + 1,
+                    Op::AtLeast => this..labels.len() + 1,
                     _ => 0..this + 1,
                 };
                 let positions: Vec<String> =
@@ -198,7 +233,7 @@ impl Part {
                 let from = format!("{column} > FROM_UNIXTIME({seconds} - {MARGIN_SECS})");
                 let to = format!("{column} < FROM_UNIXTIME({seconds} + {MARGIN_SECS})");
                 let seek = match op {
-                    Op::Greater => from,
+                    Op::AtLeast | Op::Greater => from,
                     Op::Less | Op::AtMost => to,
                     Op::Equal => format!("{from} AND {to}"),
                 };

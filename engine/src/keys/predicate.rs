@@ -80,29 +80,33 @@ impl KeyShape {
     /// `leading` compares every column but the last.
     fn bound(&self, leading: Op, last: Op, key: &Key) -> Result<String> {
         let values = self.split(key)?;
+        let mut seek = String::new();
         if self.dialect.is_postgres() {
-            return Ok(format!(
-                "({}) {} {}",
-                self.order(""),
-                last.sql(),
-                self.literals(std::slice::from_ref(key))?
-            ));
+            // It seeks only by comparing rows, which it can do up to the first change of direction.
+            let width = self.parts.iter().take_while(|part| !part.reversed).count();
+            let columns: Vec<&str> = self.parts[..width]
+                .iter()
+                .map(|part| &*part.column)
+                .collect();
+            let (columns, row) = (columns.join(", "), self.literal(key, 0..width)?);
+            if width == self.parts.len() {
+                return Ok(format!("({columns}) {} {row}", last.sql()));
+            }
+            seek = format!("({columns}) {}= {row} AND ", leading.sql());
         }
         // MySQL would scan for `(a, b) > (1, 2)`.
-        self.parts
-            .iter()
-            .zip(values)
-            .rev()
-            .try_fold(String::new(), |rest, (part, value)| {
-                if rest.is_empty() {
-                    return part.compare(last, value);
-                }
-                Ok(format!(
-                    "({} OR {} AND {rest})",
-                    part.compare(leading, value)?,
-                    part.compare(Op::Equal, value)?
-                ))
-            })
+        let mut parts = self.parts.iter().zip(values).rev();
+        let spelt_out = parts.try_fold(String::new(), |rest, (part, value)| {
+            if rest.is_empty() {
+                return part.compare(last, value);
+            }
+            Ok(format!(
+                "({} OR {} AND {rest})",
+                part.compare(leading, value)?,
+                part.compare(Op::Equal, value)?
+            ))
+        })?;
+        Ok(seek + &spelt_out)
     }
 }
 

@@ -29,7 +29,10 @@ pub(super) fn step(
         rows_busy: current.map_or(0, |_| pass.snapshot.totals.rows_busy),
         percent: match description.phase {
             Phase::Completed => 100.0,
-            _ => run.map_or(0.0, |run| percent(tally.passed, run.estimated_rows)),
+            // A range counts as passed only when all of it is.
+            _ => run.map_or(0.0, |run| {
+                percent(tally.passed.max(tally.done), run.estimated_rows)
+            }),
         },
         ..Progress::default()
     };

@@ -19,7 +19,7 @@ impl Target {
         let query = format!(
             "{} ORDER BY {} LIMIT 1",
             self.select_keys("TRUE"),
-            self.key.order(" DESC")
+            self.key.backwards()
         );
         Ok(Key::all_in(connection.query(query).await?)?.pop())
     }
@@ -36,7 +36,7 @@ impl Target {
             connection
                 .query(format!(
                     "{keys} ORDER BY {} LIMIT {limit}",
-                    self.key.order("")
+                    self.key.forwards()
                 ))
                 .await?,
         )
@@ -45,9 +45,13 @@ impl Target {
     /// Selects the key of row number `rows` among those that `selection` admits, if there are that many.
     pub fn nth_key(&self, selection: &str, rows: u64) -> String {
         // The inner query keeps the server from printing the keys that it passes over.
-        let (printed, columns) = (self.key.printed(), self.key.order(""));
+        let (printed, columns, order) = (
+            self.key.printed(),
+            self.key.column_list(),
+            self.key.forwards(),
+        );
         format!(
-            "SELECT {printed} FROM (SELECT {columns} FROM {} WHERE {selection} ORDER BY {columns} LIMIT 1 OFFSET {}) nth",
+            "SELECT {printed} FROM (SELECT {columns} FROM {} WHERE {selection} ORDER BY {order} LIMIT 1 OFFSET {}) nth",
             self.by_key(),
             rows - 1
         )
@@ -92,7 +96,11 @@ impl Target {
         page_rows: u64,
     ) -> String {
         let source = self.through_index(script, index);
-        let (printed, columns) = (self.key.printed(), self.key.order(""));
+        let (printed, columns, order) = (
+            self.key.printed(),
+            self.key.column_list(),
+            self.key.forwards(),
+        );
         let first = if self.dialect.is_postgres() {
             // OFFSET keeps the planner from walking the key to save itself the sort.
             format!("SELECT * FROM (SELECT {columns} {source} OFFSET 0) found WHERE {selection}")
@@ -103,7 +111,7 @@ impl Target {
             "SELECT page, {} AS key_list, COUNT(*) AS size FROM (\
              SELECT CONCAT({printed}) AS word, ROW_NUMBER() OVER by_key AS place, \
              FLOOR((ROW_NUMBER() OVER by_key - 1) / {page_rows}.0) AS page \
-             FROM ({first} ORDER BY {columns} LIMIT {limit}) listed WINDOW by_key AS (ORDER BY {columns})\
+             FROM ({first} ORDER BY {order} LIMIT {limit}) listed WINDOW by_key AS (ORDER BY {order})\
              ) numbered GROUP BY page",
             self.dialect.join_group("word", "place")
         )
