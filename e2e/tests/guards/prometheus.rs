@@ -212,16 +212,11 @@ fn a_password_and_a_private_ca_open_a_protected_prometheus() {
                basic_auth_users: {batch: '$2b$04$abcdefghijklmnopqrstuuV3duMsC0HpUex6N9qapiuOHHWkwRXVm'}";
     fs::write(dir.path().join("web.yml"), web).unwrap();
     fs::write(dir.path().join("prometheus.yml"), "").unwrap();
-    let flags = [
-        "--web.config.file=web.yml",
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-    ];
     let mut command = Command::new("prometheus");
-    command
-        .current_dir(&dir)
-        .args(flags)
-        .arg(format!("--web.listen-address={address}"));
+    for (flag, file) in [("web.config.file", "web.yml"), ("config.file", "prometheus.yml"), ("storage.tsdb.path", "data")] {
+        command.arg(format!("--{flag}={}", dir.path().join(file).display()));
+    }
+    command.arg(format!("--web.listen-address={address}"));
     let _prometheus = Process::spawn(&command);
 
     let endpoint = json!({

@@ -239,6 +239,9 @@ impl Throttle {
                 }
                 Ok(Some(_)) => {}
             }
+            if !matches!(readings.online_tps, Ok(Some(_))) {
+                claim.demand = 0.0;
+            }
         }
         let under_quota = Claim {
             demand: claim.demand.min(rate),
