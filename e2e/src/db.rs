@@ -118,6 +118,15 @@ impl Db {
         self.int(&format!("SELECT COUNT(*) FROM {from}"))
     }
 
+    /// The status that an active batch's supervisor stores for `kubectl tb status`, which costs far
+    /// more to poll; null if there is none.
+    pub fn stored_status(&self, batch: &str) -> serde_json::Value {
+        let query = format!("SELECT status FROM throttled_batch WHERE batch = 'default/{batch}'");
+        let rows = self.try_rows(&query).unwrap_or_default();
+        let text = rows.first().and_then(|row| row[0].as_deref());
+        serde_json::from_str(text.unwrap_or("null")).expect("a status in JSON")
+    }
+
     /// A table for a FROM clause, with a column `i` from 1 to `rows`.
     pub fn series(&self, rows: u64) -> String {
         series(self.kind, rows)

@@ -32,17 +32,6 @@ impl<'a> Watched<'a> {
         }
     }
 
-    /// As the supervisor stores it for `kubectl tb status`, which costs far more to poll.
-    fn status(&self) -> Value {
-        let query = format!(
-            "SELECT status FROM throttled_batch WHERE batch = 'default/{}'",
-            self.name
-        );
-        let rows = self.db.try_rows(&query).unwrap_or_default();
-        let text = rows.first().and_then(|row| row[0].as_deref());
-        text.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
-    }
-
     #[track_caller]
     fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
         let mut status = Value::Null;
@@ -50,7 +39,7 @@ impl<'a> Watched<'a> {
             // Seldom enough not to pass for online traffic.
             std::thread::sleep(Duration::from_millis(600));
             let message = status["message"].clone();
-            status = self.status();
+            status = self.db.stored_status(&self.name);
             if status["message"] != message {
                 println!("{} {}", status["phase"], status["message"]);
             }

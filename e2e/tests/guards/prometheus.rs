@@ -213,7 +213,11 @@ fn a_password_and_a_private_ca_open_a_protected_prometheus() {
     fs::write(dir.path().join("web.yml"), web).unwrap();
     fs::write(dir.path().join("prometheus.yml"), "").unwrap();
     let mut command = Command::new("prometheus");
-    for (flag, file) in [("web.config.file", "web.yml"), ("config.file", "prometheus.yml"), ("storage.tsdb.path", "data")] {
+    for (flag, file) in [
+        ("web.config.file", "web.yml"),
+        ("config.file", "prometheus.yml"),
+        ("storage.tsdb.path", "data"),
+    ] {
         command.arg(format!("--{flag}={}", dir.path().join(file).display()));
     }
     command.arg(format!("--web.listen-address={address}"));
