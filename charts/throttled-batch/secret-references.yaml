@@ -1,7 +1,9 @@
 # Generated from crd/src by `make generate`.
-most: 18
+most: 20
 names:
   - "[object.spec.?database.?secretRef.?name.orValue('')]"
   - "[object.spec.?database.?tls.?caSecretRef.?name.orValue('')]"
   - "object.spec.?guards.?replicaLag.?replicas.orValue([]).map(item, [item.?secretRef.?name.orValue('')][0])"
   - "object.spec.?guards.?replicaLag.?replicas.orValue([]).map(item, [item.?tls.?caSecretRef.?name.orValue('')][0])"
+  - "[object.spec.?task.?archive.?database.?secretRef.?name.orValue('')]"
+  - "[object.spec.?task.?archive.?database.?tls.?caSecretRef.?name.orValue('')]"

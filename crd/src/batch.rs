@@ -88,7 +88,15 @@ impl BatchSpec {
 
     /// The Secrets that workers read.
     pub fn worker_secret_names(&self) -> std::collections::BTreeSet<&str> {
-        self.database.secret_names().collect()
+        let archive = self
+            .task
+            .archive
+            .iter()
+            .flat_map(|archive| &archive.database);
+        archive
+            .chain([&self.database])
+            .flat_map(Database::secret_names)
+            .collect()
     }
 }
 

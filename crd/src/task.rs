@@ -3,6 +3,8 @@
 use kube::KubeSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Database;
+
 /// The most characters in one piece of SQL.
 pub const MAX_SQL_LENGTH: usize = 16 * 1024;
 
@@ -10,8 +12,8 @@ pub const MAX_SQL_LENGTH: usize = 16 * 1024;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[x_kube(
-    validation = Rule::new("[has(self.update), has(self.delete), has(self.sql)].filter(kind, kind).size() == 1")
-        .message("task needs exactly one of update, delete and sql; a plain delete is written delete: {}"),
+    validation = Rule::new("[has(self.update), has(self.delete), has(self.archive), has(self.sql)].filter(kind, kind).size() == 1")
+        .message("task needs exactly one of update, delete, archive and sql; a plain delete is written delete: {}"),
     validation = Rule::new("!has(self.sql) || has(self.key)")
         .message("task.key is required with task.sql: list the columns that :keys stands for"),
 )]
@@ -37,6 +39,9 @@ pub struct Task {
     /// Deletes the rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delete: Option<Delete>,
+    /// Moves the rows to another table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<Archive>,
     /// Runs statements of your own on each chunk of rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<Sql>,
@@ -67,4 +72,45 @@ pub struct Sql {
     /// `INSERT`, `UPDATE` or `DELETE` statements, in which `:keys` stands for the rows just locked.
     #[schemars(length(min = 1, max = 16), inner(length(min = 1, max = MAX_SQL_LENGTH)))]
     pub statements: Vec<String>,
+}
+
+/// A move of each matching row. It is deleted only once an identical copy has committed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(
+    validation = Rule::new("!has(self.database) || !has(self.database.stateSchema)")
+        .message("the archive's database takes no stateSchema: its one state table is always beside the archive table")
+)]
+pub struct Archive {
+    /// The table that takes the copies. It needs the source's columns, by name, and an index on the key.
+    #[schemars(length(min = 1, max = 260))]
+    pub table: String,
+    /// The table's server, of the same kind as the source's. Leave it out for a table on the same server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<Database>,
+    /// The columns to copy, including the key's. The values of all others are lost. By default, every column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1600), inner(length(min = 1, max = 130)))]
+    pub columns: Option<Vec<String>>,
+    /// Copies the rows without deleting them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_source: bool,
+}
+
+impl Task {
+    /// The archive, if it is on another server.
+    pub fn distant_archive(&self) -> Option<DistantArchive> {
+        let archive = self.archive.as_ref()?;
+        Some(DistantArchive {
+            database: archive.database.clone()?,
+            table: archive.table.clone(),
+        })
+    }
+}
+
+/// Where an archive on another server is. It holds no credentials.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DistantArchive {
+    pub database: Database,
+    pub table: String,
 }

@@ -10,6 +10,7 @@ use crate::{
     secrets::Secrets,
     state::{Tables, new_id},
     supervisor::{AWAITING_LEASE, Input, Role, Supervisor},
+    task::archive::Elsewhere,
 };
 
 pub async fn command(
@@ -57,16 +58,31 @@ pub async fn status(
 
 /// The state tables' DDL and the grants that the batch needs, as a script for a DBA.
 pub async fn schema(spec: &BatchSpec, secrets: Arc<dyn Secrets>) -> Result<String> {
-    let (mut connection, database) = Link::new(spec.database.clone(), secrets).lobby().await?;
+    let (mut connection, database) = Link::new(spec.database.clone(), secrets.clone())
+        .lobby()
+        .await?;
     let tables = Tables::new(&connection, &spec.database)?;
     let enter = |name: String| format!("USE {}", connection.dialect().name(&name));
     let mut statements = Vec::from_iter(database.map(enter));
     statements.extend(tables.definitions());
     statements.extend(crate::grants::needed(&mut connection, spec, &tables).await?);
-    Ok(statements
-        .iter()
-        .map(|statement| format!("{statement};\n"))
-        .collect())
+    let script = |statements: Vec<String>| -> String {
+        statements
+            .iter()
+            .map(|statement| format!("{statement};\n"))
+            .collect()
+    };
+    let mut text = script(statements);
+    // In comments, so that the whole script can be applied to the source.
+    if let Some(archive) = spec.task.distant_archive() {
+        text += "-- On the archive's server:\n";
+        text.extend(
+            script(Elsewhere::schema(&archive, &secrets).await?)
+                .lines()
+                .map(|line| format!("-- {line}\n")),
+        );
+    }
+    Ok(text)
 }
 
 fn bystander(batch: &BatchId, secrets: Arc<dyn Secrets>, role: Role) -> Supervisor {

@@ -33,6 +33,27 @@ pub enum Check {
     Fence,
     #[error("the batch's state was changed by someone else")]
     Revision,
+    #[error("a table or a server is no longer as it was when the statements were made")]
+    Plan,
+    #[error(
+        "the archive would not hold an identical copy: it has that key with other content, or a trigger or a column's type changes or drops the copy"
+    )]
+    Copied,
+    #[error("a trigger kept a row from being deleted")]
+    Deleted,
+}
+
+impl From<Check> for Error {
+    fn from(check: Check) -> Self {
+        match check {
+            // Trying again would not help.
+            Check::Copied | Check::Deleted => Self::Failed {
+                cause: Cause::Data,
+                message: check.to_string(),
+            },
+            _ => Self::Unmet(check),
+        }
+    }
 }
 
 /// Why a statement failed.
@@ -67,6 +88,19 @@ impl Error {
             "the walk does not get past key {}, which the server does not compare as it prints it",
             key.as_str()
         ))
+    }
+
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        match &mut self {
+            Self::Refused { message, .. }
+            | Self::Failed { message, .. }
+            | Self::Unreachable(message)
+            | Self::Busy(message) => {
+                *message = reword(message);
+            }
+            Self::Unmet(_) => {}
+        }
+        self
     }
 
     pub fn is_refusal(&self) -> bool {

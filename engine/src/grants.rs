@@ -8,6 +8,7 @@ use crate::{
     db::{Connection, Dialect},
     sql::{Fragment, TableName},
     state::Tables,
+    task::archive,
 };
 
 /// `GRANT` statements for the account of this connection.
@@ -20,11 +21,26 @@ pub async fn needed(
     let table = TableName::parse("task.table", &task.table, syntax)?;
     // Locking a row takes UPDATE on PostgreSQL, and UPDATE or DELETE on MySQL.
     let mut needs = vec![("SELECT", table.clone())];
-    if task.delete.is_none() || dialect.is_postgres() {
+    let deletes = task.delete.is_some()
+        || task
+            .archive
+            .as_ref()
+            .is_some_and(|archive| !archive.keep_source);
+    if !deletes || dialect.is_postgres() {
         needs.push(("UPDATE", table.clone()));
     }
-    if task.delete.is_some() {
+    if deletes {
         needs.push(("DELETE", table));
+    }
+    if let Some(archive) = task
+        .archive
+        .as_ref()
+        .filter(|archive| archive.database.is_none())
+    {
+        needs.push((
+            "SELECT, INSERT",
+            TableName::parse(archive::FIELD, &archive.table, syntax)?,
+        ));
     }
     let statements = task.sql.iter().flat_map(|sql| &sql.statements);
     let expressions = spec
@@ -91,7 +107,7 @@ fn for_the_server(dialect: Dialect) -> &'static [&'static str] {
     }
 }
 
-async fn account(connection: &mut Connection) -> Result<String> {
+pub(crate) async fn account(connection: &mut Connection) -> Result<String> {
     let dialect = connection.dialect();
     let reply = connection.query("SELECT CURRENT_USER").await?;
     let name = reply.row()?.text(0);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tb_crd::CommandReceipt;
+use tb_crd::{CommandReceipt, DistantArchive};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -50,6 +50,8 @@ pub struct Run {
     pub backoff: Option<Backoff>,
     /// Whether `skip-rows` applies to the chunks that have failed.
     pub skip_failed: bool,
+    /// Where the last attempt may have left copies pending.
+    pub unsettled: Option<DistantArchive>,
 }
 
 /// A param, evaluated.

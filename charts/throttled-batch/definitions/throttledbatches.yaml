@@ -632,6 +632,102 @@ spec:
               task:
                 description: Which rows to change, and how.
                 properties:
+                  archive:
+                    description: Moves the rows to another table.
+                    properties:
+                      columns:
+                        description: The columns to copy, including the key's. The values of all others are lost. By default, every column.
+                        items:
+                          maxLength: 130
+                          minLength: 1
+                          type: string
+                        maxItems: 1600
+                        minItems: 1
+                        type: array
+                      database:
+                        description: The table's server, of the same kind as the source's. Leave it out for a table on the same server.
+                        properties:
+                          secretRef:
+                            description: The Secret with the whole URL (key `url`) or, beside `url`, with keys `username` and `password`.
+                            properties:
+                              key:
+                                description: The key within it, if not the usual one.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          stateSchema:
+                            description: The schema (on MySQL, the database) for the state tables. By default the connection's own.
+                            maxLength: 64
+                            minLength: 1
+                            type: string
+                          tls:
+                            description: Encryption of the connection. It takes the place of the URL's own setting.
+                            properties:
+                              caSecretRef:
+                                description: The PEM certificates of a private CA (key `ca.crt`), trusted in place of the public ones.
+                                properties:
+                                  key:
+                                    description: The key within it, if not the usual one.
+                                    maxLength: 253
+                                    pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                    type: string
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              mode:
+                                default: VerifyFull
+                                description: "`VerifyFull` checks the certificate and host name. `Require` only encrypts, `Prefer` does so if the server can, and `Disable` never does."
+                                enum:
+                                - Disable
+                                - Prefer
+                                - Require
+                                - VerifyFull
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: caSecretRef needs mode VerifyFull; no other mode checks a certificate
+                              rule: "!has(self.caSecretRef) || self.mode == 'VerifyFull'"
+                          url:
+                            description: A `mysql://` or `postgres://` URL with no password in it. Leave it out if the Secret has the URL.
+                            maxLength: 2048
+                            type: string
+                        required:
+                        - secretRef
+                        type: object
+                        x-kubernetes-validations:
+                        - message: url must start with mysql:// or postgres://
+                          rule: "!has(self.url) || self.url.matches('^(mysql|mariadb|postgres|postgresql)://')"
+                        - message: url must not hold a password; put it in the Secret, under the key password
+                          rule: "!has(self.url) || !self.url.matches('(?i)://[^/@]*:.*@|[?&](ssl)?password=')"
+                        - message: secretRef.key names a whole URL, so it cannot stand beside url; remove one
+                          rule: "!has(self.url) || !has(self.secretRef.key)"
+                      keepSource:
+                        description: Copies the rows without deleting them.
+                        type: boolean
+                      table:
+                        description: The table that takes the copies. It needs the source's columns, by name, and an index on the key.
+                        maxLength: 260
+                        minLength: 1
+                        type: string
+                    required:
+                    - table
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "the archive's database takes no stateSchema: its one state table is always beside the archive table"
+                      rule: "!has(self.database) || !has(self.database.stateSchema)"
                   delete:
                     description: Deletes the rows.
                     properties:
@@ -694,8 +790,8 @@ spec:
                 - where
                 type: object
                 x-kubernetes-validations:
-                - message: "task needs exactly one of update, delete and sql; a plain delete is written delete: {}"
-                  rule: "[has(self.update), has(self.delete), has(self.sql)].filter(kind, kind).size() == 1"
+                - message: "task needs exactly one of update, delete, archive and sql; a plain delete is written delete: {}"
+                  rule: "[has(self.update), has(self.delete), has(self.archive), has(self.sql)].filter(kind, kind).size() == 1"
                 - message: "task.key is required with task.sql: list the columns that :keys stands for"
                   rule: "!has(self.sql) || has(self.key)"
               window:

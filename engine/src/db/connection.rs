@@ -90,6 +90,9 @@ impl Connection {
             // MySQL keeps the transaction, and its locks, after a statement fails.
             let mut rollback = Script::new(self.dialect());
             rollback.push("ROLLBACK");
+            for statement in &script.undo {
+                rollback.push(statement);
+            }
             self.broken = self.send(&rollback).await.is_err();
         }
         result

@@ -21,6 +21,8 @@ pub struct Script {
     pub(super) deadline: Duration,
     /// For each statement, what it checks.
     checks: Vec<Option<Check>>,
+    /// Statements that put back the session's settings after a failure.
+    pub(super) undo: Vec<String>,
 }
 
 /// Finds a statement's reply among those of its script.
@@ -45,6 +47,7 @@ impl Script {
             text: String::new(),
             deadline: DEFAULT_DEADLINE,
             checks: Vec::new(),
+            undo: Vec::new(),
         }
     }
 
@@ -98,6 +101,32 @@ impl Script {
         if self.dialect.is_postgres() {
             self.push(format!("SET LOCAL lock_timeout = {}", limit.as_millis()));
         }
+    }
+
+    /// Adds statements that run under other settings. Those before and after keep the user's.
+    pub fn with_settings<T>(
+        &mut self,
+        settings: &[(&str, &str)],
+        statements: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut restore = Vec::new();
+        for (name, value) in settings {
+            let value = self.dialect.text(value);
+            if self.dialect.is_postgres() {
+                self.push(format!("SET LOCAL {name} = {value}"));
+                restore.push(format!("SET LOCAL {name} TO DEFAULT"));
+            } else {
+                self.push(format!("SET @tb_{name} = @@{name}, {name} = {value}"));
+                let undo = format!("SET {name} = COALESCE(@tb_{name}, @@{name})");
+                self.undo.push(undo.clone());
+                restore.push(undo);
+            }
+        }
+        let result = statements(self);
+        for statement in restore {
+            self.push(statement);
+        }
+        result
     }
 
     pub fn push(&mut self, statement: impl AsRef<str>) -> Slot {
@@ -158,7 +187,7 @@ impl Script {
         };
         match (self.checks.get(statement), &error) {
             (Some(Some(check)), Error::Failed { message, .. }) if message.contains(mark) => {
-                Error::Unmet(*check)
+                Error::from(*check)
             }
             _ => error,
         }

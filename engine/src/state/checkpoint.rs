@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Extent, Range, Store, Tally, new_id};
+use super::{Extent, Range, Receipt, Store, Tally, new_id};
 use crate::{Check, db::Script, keys::Key};
 
 /// Where a range stands after a chunk.
@@ -13,6 +13,8 @@ pub struct Checkpoint {
     pub keys_done: usize,
     pub tally: Tally,
     pub deferrals: Vec<Deferral>,
+    /// Without one, the range keeps its last.
+    pub receipt: Option<Receipt>,
 }
 
 /// Rows that the checkpoint passes without their being done. They become a range of their own.
@@ -42,8 +44,13 @@ impl Store {
     /// The same with no grant, for a transaction that changes none of the user's rows.
     pub fn advance(&self, script: &mut Script, range: &Range, to: &Checkpoint, attempt: u32) {
         let table = &self.tables.range;
+        let receipt = to
+            .receipt
+            .as_ref()
+            .map(|receipt| format!("receipt = '{}', ", receipt.stored()));
+        let receipt = receipt.unwrap_or_default();
         let update = format!(
-            "UPDATE {table} SET after_key = {}, keys_done = {}, {}, due = {} WHERE {}",
+            "UPDATE {table} SET {receipt}after_key = {}, keys_done = {}, {}, due = {} WHERE {}",
             self.dialect
                 .text_or_null(to.after.as_ref().map(Key::as_str)),
             to.keys_done,

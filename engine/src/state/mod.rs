@@ -12,6 +12,7 @@ mod checkpoint;
 mod grant;
 mod peer;
 mod range;
+mod receipt;
 mod run;
 mod tables;
 mod tally;
@@ -20,9 +21,10 @@ pub use batch::{Snapshot, Stored};
 pub use checkpoint::{Checkpoint, Deferral};
 pub use grant::{Allowance, Grant, Terms};
 pub use range::{Claim, Extent, Range};
+pub use receipt::Receipt;
 pub use run::{FinishedRun, Totals};
 use serde::de::DeserializeOwned;
-pub use tables::Tables;
+pub use tables::{Tables, create_tables};
 pub use tally::Tally;
 use tb_crd::Database;
 
@@ -51,6 +53,10 @@ impl Store {
             tables: Tables::new(connection, database)?,
             batch: dialect.text(&batch.to_string()),
         })
+    }
+
+    pub fn batch_literal(&self) -> &str {
+        &self.batch
     }
 
     fn json(&self, value: &impl serde::Serialize) -> String {

@@ -90,7 +90,7 @@ impl Tables {
                 format!(
                     "run BIGINT NOT NULL; id BIGINT NOT NULL; after_key {text}; last_key {text}; \
                  key_list {text}; keys_done {number}; size {number}; visits {number}; failed {number}; \
-                 attempt {number}; epoch {number}; due {number}; {tally}; PRIMARY KEY (run, id)"
+                 attempt {number}; epoch {number}; due {number}; receipt {text}; {tally}; PRIMARY KEY (run, id)"
                 ),
             ),
             create(
@@ -111,65 +111,83 @@ impl Tables {
         ]
     }
 
-    /// Does nothing, and needs no privilege to create, if they exist.
     pub async fn ensure(&self, connection: &mut Connection) -> Result<()> {
-        if self.exist(connection).await? {
-            return Ok(());
-        }
-        self.refuse_if_published(connection).await?;
-        let mut script = Script::begin(self.dialect);
-        for definition in self.definitions() {
-            script.push(definition);
-        }
-        match connection.run(script.commit()).await {
-            // PostgreSQL fails the second of two batches that create them at once.
-            Err(Error::Failed { message, .. }) if !self.exist(connection).await? => {
-                let message = format!(
-                    "The state tables cannot be created: {message}. Set database.stateSchema to a schema that exists \
-                     and that the account may create tables in, or apply what `kubectl tb schema` prints."
-                );
-                Err(Error::refused("StateTablesMissing", message))
-            }
-            Ok(_) | Err(Error::Failed { .. }) => Ok(()),
-            Err(error) => Err(error),
-        }
+        let advice = "Set database.stateSchema to a schema that exists and that the account may create tables in, or apply";
+        create_tables(
+            connection,
+            self.schema.as_deref(),
+            &self.batch,
+            &self.definitions(),
+            advice,
+        )
+        .await
     }
+}
 
-    async fn exist(&self, connection: &mut Connection) -> Result<bool> {
-        match connection
-            .query(format!("SELECT 1 FROM {} LIMIT 0", self.batch))
-            .await
-        {
-            Err(error) if error.cause() == Some(Cause::NoSuchTable) => Ok(false),
-            other => other.map(|_| true),
-        }
+/// Does nothing, and needs no privilege to create, if the `last` of them exists.
+pub async fn create_tables(
+    connection: &mut Connection,
+    schema: Option<&str>,
+    last: &str,
+    definitions: &[String],
+    advice: &str,
+) -> Result<()> {
+    if exists(connection, last).await? {
+        return Ok(());
     }
-
-    async fn refuse_if_published(&self, connection: &mut Connection) -> Result<()> {
-        if !self.dialect.is_postgres() {
-            return Ok(());
-        }
-        let mut condition = String::from("puballtables");
-        if connection.server().version[0] >= 15 {
-            let schema = self.dialect.text_or_null(self.schema.as_deref());
-            condition += &format!(
-                " OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_namespace n ON n.oid = pnnspid \
-                 WHERE n.nspname = COALESCE({schema}, current_schema()))"
+    refuse_if_published(connection, schema).await?;
+    let mut script = Script::begin(connection.dialect());
+    for definition in definitions {
+        script.push(definition);
+    }
+    match connection.run(script.commit()).await {
+        // PostgreSQL fails the second of two batches that create them at once.
+        Err(Error::Failed { message, .. }) if !exists(connection, last).await? => {
+            let message = format!(
+                "The state tables cannot be created: {message}. {advice} what `kubectl tb schema` prints."
             );
+            Err(Error::refused("StateTablesMissing", message))
         }
-        let reply = connection
-            .query(format!(
-                "SELECT pubname FROM pg_publication WHERE {condition}"
-            ))
-            .await?;
-        let Some(publication) = reply.rows.first() else {
-            return Ok(());
-        };
-        let message = format!(
-            "Publication {} would carry the new state tables, and stop every subscriber that lacks them. \
-             Create them yourself, on the subscribers first, with what `kubectl tb schema` prints.",
-            publication.text(0)
-        );
-        Err(Error::refused("StatePublished", message))
+        Ok(_) | Err(Error::Failed { .. }) => Ok(()),
+        Err(error) => Err(error),
     }
+}
+
+async fn exists(connection: &mut Connection, table: &str) -> Result<bool> {
+    match connection
+        .query(format!("SELECT 1 FROM {table} LIMIT 0"))
+        .await
+    {
+        Err(error) if error.cause() == Some(Cause::NoSuchTable) => Ok(false),
+        other => other.map(|_| true),
+    }
+}
+
+async fn refuse_if_published(connection: &mut Connection, schema: Option<&str>) -> Result<()> {
+    let dialect = connection.dialect();
+    if !dialect.is_postgres() {
+        return Ok(());
+    }
+    let mut condition = String::from("puballtables");
+    if connection.server().version[0] >= 15 {
+        let schema = dialect.text_or_null(schema);
+        condition += &format!(
+            " OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_namespace n ON n.oid = pnnspid \
+                 WHERE n.nspname = COALESCE({schema}, current_schema()))"
+        );
+    }
+    let reply = connection
+        .query(format!(
+            "SELECT pubname FROM pg_publication WHERE {condition}"
+        ))
+        .await?;
+    let Some(publication) = reply.rows.first() else {
+        return Ok(());
+    };
+    let message = format!(
+        "Publication {} would carry the new state tables, and stop every subscriber that lacks them. \
+             Create them yourself, on the subscribers first, with what `kubectl tb schema` prints.",
+        publication.text(0)
+    );
+    Err(Error::refused("StatePublished", message))
 }

@@ -2,6 +2,7 @@
 //!
 //! The operator and `kubectl tb run` both drive this one, and differ only in how they run workers.
 
+mod copies;
 mod grant;
 mod start;
 mod trouble;
@@ -257,6 +258,9 @@ impl Supervisor {
             return Ok(None);
         }
         self.unrecorded = None;
+        if self.settle_copies(&mut pass, &next).await? {
+            return Ok(None);
+        }
         match (next, self.role) {
             (Next::Wait(standing), _) => return self.wait(pass, &standing).await.map(Some),
             (Next::Finish(outcome), Role::Watch) => {

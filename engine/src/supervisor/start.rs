@@ -12,7 +12,7 @@ use crate::{
     db::Script,
     params::{self, Params},
     state::{FinishedRun, Store, Tally, new_id},
-    task::Plan,
+    task::{Plan, archive::Elsewhere},
     throttle::Throttle,
 };
 
@@ -24,7 +24,7 @@ impl Supervisor {
         let connection = linked(&mut self.link)?.connection().await?;
         let known = run.map(|run| run.params.clone()).unwrap_or_default();
         let params = params::evaluate(connection, &spec.params, &known).await?;
-        let plan = Plan::prepare(connection, &spec.task, &params).await?;
+        let plan = Plan::prepare(connection, &spec.task, &params, &self.secrets).await?;
         plan.check(connection).await?;
         if let Some(run) = run {
             plan.require_walk(&run.walk)?;
@@ -77,6 +77,15 @@ impl Supervisor {
     pub(super) async fn start_attempt(&mut self, mut pass: Pass<'_>) -> Result<()> {
         let (plan, params) = self.preflight(&pass).await?;
         let (store, facts) = (pass.store, pass.facts);
+        if let (Some(archive), Some(run)) =
+            (facts.spec.task.distant_archive(), &mut pass.record.run)
+        {
+            Elsewhere::reach(&archive, &self.secrets)
+                .await?
+                .ensure_state()
+                .await?;
+            run.unsettled = Some(archive);
+        }
         lifecycle::start_attempt(&mut pass.record, facts);
         // These differ only after `retry --from-checkpoint`.
         let edited = pass

@@ -1,30 +1,52 @@
 //! A task, checked against its table and turned into statements.
 
+pub mod archive;
 mod delete;
 mod entries;
 mod fingerprint;
+mod lease;
 mod scan;
 mod sql;
 mod update;
 
 pub use fingerprint::{digest, task_fingerprint};
+use futures::future::BoxFuture;
+pub use lease::Lease;
 pub use scan::INDEX_DEADLINE;
+use std::sync::Arc;
 use tb_crd::Task;
 
 use crate::{
     Check, Error, Result,
     catalog::Table,
-    db::{Connection, Dialect, Lock, Script, Slot},
+    db::{Connection, Dialect, Lock, Reply, Script, Slot},
     keys::{Key, KeyShape},
     params::{self, Params},
+    secrets::Secrets,
     sql::{Fragment, Syntax, TableName, identifier},
+    state::Receipt,
 };
+
+/// How long a write to rows that are locked waits for any other lock.
+const LOCK_WAIT: std::time::Duration = std::time::Duration::from_millis(50);
+/// The most that the rows of a chunk weigh, unless there is only one.
+pub const CHUNK_BYTES: u64 = 1 << 20;
 
 /// What a task does to the rows of a chunk. Each kind of task is one file that implements this.
 pub trait Action: Send + Sync {
     /// Adds the statements for rows that are locked and known to match.
     /// Returns those whose affected rows are charged to the budget.
     fn write(&self, script: &mut Script, target: &Target, keys: &[Key]) -> Result<Vec<Slot>>;
+
+    /// A quicker `write` that may fail with `Check::Rows`, in which case `write` is tried.
+    fn write_hopefully(
+        &self,
+        script: &mut Script,
+        target: &Target,
+        keys: &[Key],
+    ) -> Result<Vec<Slot>> {
+        self.write(script, target, keys)
+    }
 
     /// Its statements in a form for the server to check with `EXPLAIN`, each with its field's name.
     fn samples(&self, target: &Target) -> Result<Vec<(String, String)>>;
@@ -47,6 +69,42 @@ pub trait Action: Send + Sync {
     /// Whether one row of the table may stand for any number of affected rows.
     fn fans_out(&self) -> bool {
         false
+    }
+
+    /// SQL for the bytes of a row, if its work grows with them.
+    fn weight(&self) -> Option<String> {
+        None
+    }
+
+    /// Work elsewhere that must commit before the chunk's transaction begins.
+    fn stage<'a>(&'a mut self, _lease: Lease<'a>, _keys: &'a [Key]) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Adds a query, to follow the locking of rows, whose reply `stale` takes.
+    fn recheck(
+        &self,
+        _script: &mut Script,
+        _target: &Target,
+        _keys: &[Key],
+    ) -> Result<Option<Slot>> {
+        Ok(None)
+    }
+
+    /// The rows that have changed since they were staged.
+    fn stale(&self, _recheck: &Reply) -> Vec<&Key> {
+        Vec::new()
+    }
+
+    /// What the checkpoint must record if the staged chunk commits with only the rows `done`.
+    fn receipt(&self, _done: &[Key]) -> Option<Receipt> {
+        None
+    }
+
+    /// Undoes what was staged for rows of the range that were not done. It is due after a claim,
+    /// after a chunk that is known to have left rows out, and before the range is retired.
+    fn settle<'a>(&'a mut self, _lease: Lease<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
     }
 }
 
@@ -176,6 +234,7 @@ impl Plan {
         connection: &mut Connection,
         task: &Task,
         params: &Params,
+        secrets: &Arc<dyn Secrets>,
     ) -> Result<Self> {
         let condition =
             Fragment::expression("task.where", &task.condition, connection.server().syntax)?;
@@ -187,6 +246,10 @@ impl Plan {
             Task {
                 delete: Some(spec), ..
             } => Box::new(delete::Delete::prepare(connection, &target, spec).await?),
+            Task {
+                archive: Some(spec),
+                ..
+            } => archive::prepare(connection, &target, spec, secrets).await?,
             Task {
                 sql: Some(spec), ..
             } => Box::new(sql::Sql::prepare(connection, &target, spec, params).await?),
@@ -302,7 +365,8 @@ impl Plan {
             return Ok(Vec::new());
         }
         script.require_found(Check::Rows, &self.locking(&key.any_of(keys)?), rows);
-        self.apply_to_locked(script, keys)
+        script.limit_lock_waits(LOCK_WAIT);
+        self.action.write_hopefully(script, &self.target, keys)
     }
 
     /// Whether the action needs to know nothing of its rows but where they are.
@@ -311,7 +375,7 @@ impl Plan {
     }
 
     pub fn apply_to_locked(&self, script: &mut Script, keys: &[Key]) -> Result<Vec<Slot>> {
-        script.limit_lock_waits(std::time::Duration::from_millis(50));
+        script.limit_lock_waits(LOCK_WAIT);
         self.action.write(script, &self.target, keys)
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Target;
+use super::{CHUNK_BYTES, Target};
 use crate::{
     Error, Result,
     db::{Connection, Script},
@@ -24,22 +24,33 @@ impl Target {
         Ok(Key::all_in(connection.query(query).await?)?.pop())
     }
 
-    /// The first `limit` matching keys among those that `selection` admits.
+    /// The first `limit` matching keys among those that `selection` admits, and how many of them
+    /// one chunk can take by their `weight`.
     pub async fn matching(
         &self,
         connection: &mut Connection,
         selection: &str,
         limit: u64,
-    ) -> Result<Vec<Key>> {
-        let keys = self.select_keys(&format!("{selection} AND {}", self.condition));
-        Key::all_in(
-            connection
-                .query(format!(
-                    "{keys} ORDER BY {} LIMIT {limit}",
-                    self.key.forwards()
-                ))
-                .await?,
-        )
+        weight: Option<&str>,
+    ) -> Result<(Vec<Key>, usize)> {
+        let query = format!(
+            "SELECT {} AS tb_key{} FROM {} WHERE {selection} AND {} ORDER BY {} LIMIT {limit}",
+            self.key.printed(),
+            weight
+                .map(|weight| format!(", {weight}"))
+                .unwrap_or_default(),
+            self.by_key(),
+            self.condition,
+            self.key.forwards()
+        );
+        let reply = connection.query(query).await?;
+        let mut bytes = 0;
+        let beyond = reply.rows.iter().position(|row| {
+            bytes += row.text(1).parse().unwrap_or(0);
+            bytes > CHUNK_BYTES
+        });
+        let fitting = beyond.map_or(reply.rows.len(), |at| at.max(1));
+        Ok((Key::all_in(reply)?, fitting))
     }
 
     /// Selects the key of row number `rows` among those that `selection` admits, if there are that many.

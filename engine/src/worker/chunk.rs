@@ -13,14 +13,14 @@ use crate::{
     db::{Connection, Script, Slot},
     keys::Key,
     state::{Checkpoint, Deferral, Extent, Range, Store},
-    task::Plan,
+    task::{Action, Lease, Plan},
 };
 
 /// What a chunk works with.
 pub struct Bench<'a> {
     pub connection: &'a mut Connection,
     pub store: &'a Store,
-    pub plan: &'a Plan,
+    pub plan: &'a mut Plan,
     pub attempt: u32,
     pub max_rows: Option<u64>,
     /// Whether so many rows match that passing over the others costs less than seeking each.
@@ -32,6 +32,8 @@ pub struct Chunk {
     pub keys: Vec<Key>,
     end: Checkpoint,
     guessed: bool,
+    /// Whether their bytes, and not their number, ended it.
+    pub heavy: bool,
 }
 
 /// What a chunk that committed did.
@@ -47,21 +49,38 @@ pub struct Done {
 
 impl Bench<'_> {
     /// Takes no lock.
-    pub async fn scan(&mut self, range: &Range, limit: u64) -> Result<Chunk> {
-        let target = &self.plan.target;
+    pub async fn scan(&mut self, range: &Range, most: u64) -> Result<Chunk> {
+        let mut limit = most;
+        loop {
+            let (chunk, fitting) = self.scan_rows(range, limit).await?;
+            if fitting == chunk.keys.len() {
+                return Ok(Chunk {
+                    heavy: limit < most,
+                    ..chunk
+                });
+            }
+            limit = fitting as u64;
+        }
+    }
+
+    /// Also gives how many of the rows are within a chunk's bytes.
+    async fn scan_rows(&mut self, range: &Range, limit: u64) -> Result<(Chunk, usize)> {
+        let (target, weight) = (&self.plan.target, self.plan.action.weight());
         let mut end = Checkpoint {
             after: None,
             keys_done: 0,
             tally: range.tally,
             deferrals: Vec::new(),
+            receipt: None,
         };
-        let keys = match &range.extent {
+        let (keys, fitting) = match &range.extent {
             Extent::Span { after, last } => {
-                let keys = target
+                let (keys, fitting) = target
                     .matching(
                         self.connection,
                         &target.key.between(after.as_ref(), last)?,
                         limit,
+                        weight.as_deref(),
                     )
                     .await?;
                 let reached = keys
@@ -72,7 +91,7 @@ impl Bench<'_> {
                     return Err(Error::stuck_at(reached));
                 }
                 end.after = Some(reached.clone());
-                keys
+                (keys, fitting)
             }
             Extent::List { keys, done } => {
                 end.keys_done = keys.len().min(done + limit as usize);
@@ -81,15 +100,20 @@ impl Bench<'_> {
                         self.connection,
                         &target.key.any_of(&keys[*done..end.keys_done])?,
                         limit,
+                        weight.as_deref(),
                     )
                     .await?
             }
         };
-        Ok(Chunk {
-            keys,
-            end,
-            guessed: false,
-        })
+        Ok((
+            Chunk {
+                keys,
+                end,
+                guessed: false,
+                heavy: false,
+            },
+            fitting,
+        ))
     }
 
     /// In place of a scan: the next keys, if they are consecutive and all match, as the last ones did.
@@ -107,11 +131,13 @@ impl Bench<'_> {
             keys_done: 0,
             tally: range.tally,
             deferrals: Vec::new(),
+            receipt: None,
         };
         Some(Chunk {
             keys,
             end,
             guessed: true,
+            heavy: false,
         })
     }
 
@@ -124,11 +150,41 @@ impl Bench<'_> {
                     &[],
                     range,
                     chunk.end.clone(),
-                    0,
+                    &[],
                     Instant::now(),
                 )
                 .await;
         }
+        let (action, lease) = self.lend(range);
+        let result = match action.stage(lease, &chunk.keys).await {
+            Ok(()) => self.change(range, chunk, hopeful).await,
+            Err(Error::Busy(_)) => self.put_off(range, chunk).await,
+            Err(error) => Err(error),
+        };
+        // After any other error the commit is in doubt, and the range is settled when it is claimed again.
+        let left_out = match &result {
+            Ok(done) => done.rows < chunk.keys.len() as u64,
+            Err(error) => error.cause() == Some(Cause::Data),
+        };
+        if left_out {
+            let (action, lease) = self.lend(range);
+            action.settle(lease).await?;
+        }
+        result
+    }
+
+    fn lend<'a>(&'a mut self, range: &'a Range) -> (&'a mut dyn Action, Lease<'a>) {
+        let lease = Lease {
+            connection: self.connection,
+            store: self.store,
+            range,
+            attempt: self.attempt,
+            max_rows: self.max_rows,
+        };
+        (&mut *self.plan.action, lease)
+    }
+
+    async fn change(&mut self, range: &mut Range, chunk: &Chunk, hopeful: bool) -> Result<Done> {
         let mut contended = false;
         if hopeful {
             match self.all_at_once(range, chunk).await {
@@ -169,7 +225,7 @@ impl Bench<'_> {
             &writes,
             range,
             chunk.end.clone(),
-            chunk.keys.len(),
+            &chunk.keys,
             Instant::now(),
         )
         .await
@@ -179,10 +235,18 @@ impl Bench<'_> {
         let (dialect, started) = (self.connection.dialect(), Instant::now());
         let mut script = Script::begin(dialect);
         let locked = self.plan.lock(&mut script, &chunk.keys)?;
-        let locked: HashSet<Key> =
-            Key::all_in(locked.take(&mut self.connection.run(script).await?))?
-                .into_iter()
-                .collect();
+        let action = &self.plan.action;
+        let recheck = action.recheck(&mut script, &self.plan.target, &chunk.keys)?;
+        let mut replies = self.connection.run(script).await?;
+        let mut locked: HashSet<Key> = Key::all_in(locked.take(&mut replies))?
+            .into_iter()
+            .collect();
+        for key in recheck
+            .iter()
+            .flat_map(|recheck| action.stale(recheck.of(&replies)))
+        {
+            locked.remove(key);
+        }
         // A row that has stopped matching is among the busy ones, and the next visit's scan drops it.
         let (free, busy): (Vec<Key>, Vec<Key>) = chunk
             .keys
@@ -197,7 +261,7 @@ impl Bench<'_> {
         };
         let mut end = chunk.end.clone();
         end.deferrals.extend(busy_deferral(range, &busy));
-        self.commit(script, &writes, range, end, free.len(), started)
+        self.commit(script, &writes, range, end, &free, started)
             .await
     }
 
@@ -212,7 +276,7 @@ impl Bench<'_> {
             &[],
             range,
             end,
-            0,
+            &[],
             Instant::now(),
         )
         .await
@@ -231,7 +295,7 @@ impl Bench<'_> {
             );
             end.tally.skipped += 1;
         }
-        self.commit(script, &[], range, end, 0, Instant::now())
+        self.commit(script, &[], range, end, &[], Instant::now())
             .await
     }
 
@@ -284,10 +348,11 @@ impl Bench<'_> {
         writes: &[Slot],
         range: &mut Range,
         mut end: Checkpoint,
-        rows: usize,
+        keys: &[Key],
         started: Instant,
     ) -> Result<Done> {
-        let rows = rows as u64;
+        let rows = keys.len() as u64;
+        end.receipt = self.plan.action.receipt(keys);
         end.tally.done += rows;
         end.tally.charged += rows;
         end.tally.chunks += 1;

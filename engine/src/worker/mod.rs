@@ -51,8 +51,9 @@ pub async fn run(
     secrets: Arc<dyn Secrets>,
     stop: impl Future<Output = ()> + Send,
 ) -> Result<Exit> {
-    let link = Link::new(assignment.database.clone(), secrets);
+    let link = Link::new(assignment.database.clone(), secrets.clone());
     let mut worker = Worker {
+        secrets,
         assignment,
         shard,
         link,
@@ -86,6 +87,7 @@ pub async fn run(
 struct Worker {
     assignment: Assignment,
     shard: u32,
+    secrets: Arc<dyn Secrets>,
     link: Link,
     shift: Option<Shift>,
     troubled_since: Option<Instant>,
@@ -102,6 +104,17 @@ impl Worker {
                     }
                     return Ok(turn);
                 }
+                // With the source in reach, these are about an archive's server, which no supervisor watches.
+                Err(
+                    Error::Unreachable(message)
+                    | Error::Refused {
+                        reason: "LoginFailed" | "SecretNotFound",
+                        message,
+                    },
+                ) => match self.troubled_for() < LOGIN_PATIENCE {
+                    true => Error::Unreachable(message),
+                    false => Error::failed(message),
+                },
                 Err(error) => error,
             },
             Err(Error::Refused { message, .. }) if self.troubled_for() < LOGIN_PATIENCE => {
@@ -142,10 +155,12 @@ impl Worker {
         let connection = self.link.connection().await?;
         let shift = match &mut self.shift {
             Some(shift) => shift,
-            None => match Shift::begin(connection, &self.assignment, self.shard).await? {
-                Some(shift) => self.shift.insert(shift),
-                None => return Ok(Turn::Dismissed),
-            },
+            None => {
+                match Shift::begin(connection, &self.assignment, self.shard, &self.secrets).await? {
+                    Some(shift) => self.shift.insert(shift),
+                    None => return Ok(Turn::Dismissed),
+                }
+            }
         };
         shift.turn(connection, &self.assignment).await
     }

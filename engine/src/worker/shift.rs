@@ -1,6 +1,6 @@
 //! A worker's progress through its attempt: read the grant, hold a range, keep the pace.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tb_policy::{
     chunk::{ChunkSize, range_rows, revisit_after},
@@ -14,10 +14,11 @@ use super::{
     chunk::{Bench, Done},
 };
 use crate::{
-    Cause, Error, Result,
+    Cause, Check, Error, Result,
     db::Connection,
+    secrets::Secrets,
     state::{Allowance, Claim, Range, Store, Terms},
-    task::Plan,
+    task::{Lease, Plan},
 };
 
 pub const ROWS_BUSY: &str = "RowsBusy";
@@ -40,6 +41,7 @@ pub enum Turn {
 
 pub struct Shift {
     shard: u32,
+    secrets: Arc<dyn Secrets>,
     store: Store,
     run: Run,
     server: ServerId,
@@ -59,7 +61,7 @@ pub struct Shift {
     gapless: u32,
     /// Whether a good part of the last range matched.
     dense: bool,
-    /// While `skip-rows` narrows down a failure.
+    /// While rows are heavy, or `skip-rows` narrows down a failure.
     narrowed: u64,
 }
 
@@ -69,6 +71,7 @@ impl Shift {
         connection: &mut Connection,
         assignment: &Assignment,
         shard: u32,
+        secrets: &Arc<dyn Secrets>,
     ) -> Result<Option<Self>> {
         let store = Store::new(connection, &assignment.database, &assignment.batch)?;
         let record = store.load(connection, "").await?.stored.record;
@@ -78,9 +81,10 @@ impl Shift {
         let Some((run, attempt)) = record.run.zip(attempt) else {
             return Ok(None);
         };
-        let plan = plan(connection, assignment, &run).await?;
+        let plan = plan(connection, assignment, &run, secrets).await?;
         Ok(Some(Self {
             shard,
+            secrets: secrets.clone(),
             store,
             run,
             server: attempt.server,
@@ -160,7 +164,9 @@ impl Shift {
             .wait(self.began.elapsed(), terms.scan_rate / shards);
         let row_wait = self.rows.wait(self.began.elapsed(), terms.rate / shards);
         let result = match &self.range {
-            Some(range) if range.is_exhausted() => self.retire(connection).await,
+            Some(range) if range.is_exhausted() => {
+                self.retire(connection, assignment.attempt, &terms).await
+            }
             _ if rows_left == 0 => Ok(self.idle()),
             None if !scan_wait.is_zero() => Ok(Turn::Wait(scan_wait.min(POLL))),
             None => self.claim(connection, assignment, &terms).await,
@@ -171,6 +177,11 @@ impl Shift {
             }
         };
         match result {
+            Err(Error::Unmet(Check::Plan)) => {
+                self.replan(connection, assignment).await?;
+                self.doubt();
+                Ok(Turn::Again)
+            }
             Err(Error::Failed { cause, .. })
                 if cause != Cause::Data && self.table_changed(connection, assignment).await =>
             {
@@ -189,7 +200,38 @@ impl Shift {
         Turn::Wait(POLL)
     }
 
-    async fn retire(&mut self, connection: &mut Connection) -> Result<Turn> {
+    async fn replan(&mut self, connection: &mut Connection, assignment: &Assignment) -> Result<()> {
+        self.plan = plan(connection, assignment, &self.run, &self.secrets).await?;
+        self.planned = Instant::now();
+        Ok(())
+    }
+
+    async fn settle(
+        &mut self,
+        connection: &mut Connection,
+        attempt: u32,
+        terms: &Terms,
+    ) -> Result<()> {
+        let Some(range) = &self.range else {
+            return Ok(());
+        };
+        let lease = Lease {
+            connection,
+            store: &self.store,
+            range,
+            attempt,
+            max_rows: terms.max_rows,
+        };
+        self.plan.action.settle(lease).await
+    }
+
+    async fn retire(
+        &mut self,
+        connection: &mut Connection,
+        attempt: u32,
+        terms: &Terms,
+    ) -> Result<Turn> {
+        self.settle(connection, attempt, terms).await?;
         if let Some(range) = &self.range {
             let started = Instant::now();
             self.store.retire(connection, range).await?;
@@ -207,10 +249,7 @@ impl Shift {
         terms: &Terms,
     ) -> Result<Turn> {
         if self.planned.elapsed() > PLAN_LIFE {
-            (self.plan, self.planned) = (
-                plan(connection, assignment, &self.run).await?,
-                Instant::now(),
-            );
+            self.replan(connection, assignment).await?;
         }
         let rows = range_rows(
             terms.scan_rate / f64::from(terms.active_shards),
@@ -231,6 +270,7 @@ impl Shift {
                 Claim::Leased(range) => {
                     self.scans.charge(range.size as f64);
                     self.range = Some(range);
+                    self.settle(connection, assignment.attempt, terms).await?;
                     Turn::Again
                 }
                 Claim::Contended => Turn::Wait(Duration::from_millis(fastrand::u64(1..10))),
@@ -256,23 +296,28 @@ impl Shift {
         let mut bench = Bench {
             connection,
             store: &self.store,
-            plan: &self.plan,
+            plan: &mut self.plan,
             attempt,
             max_rows: terms.max_rows,
             dense: self.dense,
         };
         let hopeful = self.wary == 0 && range.visits == 0;
-        let predictable = hopeful && self.gapless >= GAPLESS_CHUNKS && self.plan.is_one_statement();
+        let predictable =
+            hopeful && self.gapless >= GAPLESS_CHUNKS && bench.plan.is_one_statement();
         let chunk = match predictable.then(|| bench.guess(range, limit)).flatten() {
             Some(chunk) => chunk,
             None => bench.scan(range, limit).await?,
         };
-        if self.plan.target.key.is_gapless(&chunk.keys) {
+        if bench.plan.target.key.is_gapless(&chunk.keys) {
             self.gapless = self.gapless.saturating_add(1);
         } else if chunk.keys.len() > 2 {
             self.gapless = 0;
         }
         let rows = chunk.keys.len() as u64;
+        if chunk.heavy {
+            // Weighing a row may mean reading it, so the next scan looks at few more than fit.
+            self.narrowed = rows.max(1);
+        }
         if rows > 0 && revisit_after(range.visits).is_none() {
             let message = format!(
                 "Another transaction has held {} for half an hour",
@@ -327,7 +372,7 @@ impl Shift {
         connection: &mut Connection,
         assignment: &Assignment,
     ) -> bool {
-        match plan(connection, assignment, &self.run).await {
+        match plan(connection, assignment, &self.run, &self.secrets).await {
             Ok(plan) if plan.target != self.plan.target => {
                 self.plan = plan;
                 true
@@ -337,8 +382,13 @@ impl Shift {
     }
 }
 
-async fn plan(connection: &mut Connection, assignment: &Assignment, run: &Run) -> Result<Plan> {
-    let plan = Plan::prepare(connection, &assignment.task, &run.params).await?;
+async fn plan(
+    connection: &mut Connection,
+    assignment: &Assignment,
+    run: &Run,
+    secrets: &Arc<dyn Secrets>,
+) -> Result<Plan> {
+    let plan = Plan::prepare(connection, &assignment.task, &run.params, secrets).await?;
     plan.require_walk(&run.walk)?;
     Ok(plan)
 }

@@ -1,0 +1,103 @@
+//! What an archive does to its source, wherever the copies go.
+
+use crate::{
+    Check, Error, Result,
+    catalog::Table,
+    db::{Connection, Script},
+    keys::Key,
+    task::{Target, delete},
+};
+
+pub struct Source {
+    pub keep: bool,
+    /// True for as long as the table has the columns that were planned with.
+    unaltered: String,
+}
+
+impl Source {
+    pub async fn prepare(connection: &mut Connection, target: &Target, keep: bool) -> Result<Self> {
+        let table = &target.table;
+        let children = if keep {
+            Vec::new()
+        } else {
+            table.cascades(connection).await?
+        };
+        if !children.is_empty() {
+            let message = format!(
+                "Deleting from {} also deletes or changes rows of {}, which would not be archived. Archive those \
+                 rows first and make the foreign key ON DELETE RESTRICT, or set task.archive.keepSource.",
+                table.name,
+                children.join(", ")
+            );
+            return Err(Error::refused("Cascade", message));
+        }
+        let query = columns_digest(target);
+        let digest = target
+            .dialect
+            .text(connection.query(&query).await?.row()?.text(0));
+        if Table::read(connection, "task.table", &table.name)
+            .await?
+            .columns
+            != table.columns
+        {
+            return Err(Error::Busy(format!("{} is being altered", table.name)));
+        }
+        Ok(Self {
+            keep,
+            unaltered: format!("({query}) = {digest}"),
+        })
+    }
+
+    /// It follows the locking of rows, which keeps the table as it is until the commit.
+    pub fn require_unaltered(&self, script: &mut Script) {
+        script.require(Check::Plan, &self.unaltered);
+    }
+
+    pub fn remove(&self, script: &mut Script, target: &Target, keys: &[Key]) -> Result<()> {
+        if self.keep {
+            return Ok(());
+        }
+        for condition in target.key.exactly(keys)? {
+            let delete = delete::sql(target, &condition);
+            // Only there can a trigger cancel a delete without an error.
+            if target.dialect.is_postgres() {
+                script.require_affected(Check::Deleted, &delete, keys.len() as u64);
+            } else {
+                script.push(target.dialect.impatient(&delete));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn samples(&self, target: &Target) -> Vec<(String, String)> {
+        // MySQL's catalog hides a column that the account may not read. This does not.
+        let read = format!("SELECT * FROM {} WHERE 1 = 0", target.table_sql());
+        let delete = (!self.keep).then(|| delete::sql(target, "1 = 0"));
+        [read]
+            .into_iter()
+            .chain(delete)
+            .map(|sql| ("task.table".into(), sql))
+            .collect()
+    }
+
+    pub fn changed_columns(&self) -> Option<&[String]> {
+        self.keep.then_some(&[])
+    }
+}
+
+fn columns_digest(target: &Target) -> String {
+    let (dialect, name) = (target.dialect, &target.table.name);
+    if dialect.is_postgres() {
+        return format!(
+            "SELECT encode(sha256(convert_to(string_agg(ROW(attname, atttypid, atttypmod)::text, '' ORDER BY attnum), \
+             'UTF8')), 'hex') FROM pg_attribute WHERE attrelid = {}::regclass AND attnum > 0 AND NOT attisdropped",
+            dialect.text(&target.table_sql())
+        );
+    }
+    format!(
+        "SELECT SHA2(GROUP_CONCAT(CONCAT_WS(' ', HEX(COLUMN_NAME), HEX(COLUMN_TYPE), COLLATION_NAME) \
+         ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
+        dialect.text_or_null(name.schema.as_deref()),
+        dialect.text(&name.name)
+    )
+}
