@@ -34,7 +34,9 @@ pub enum Error {
     NoKind(usize),
     #[error("ThrottledBatch {name} is invalid:\n  {}", problems.join("\n  "))]
     Invalid { name: String, problems: Vec<String> },
-    #[error("Secret {0} is invalid: stringData must hold strings, and data base64")]
+    #[error(
+        "Secret {0} is invalid: it needs metadata.name, strings in stringData, and base64 in data"
+    )]
     InvalidSecret(String),
     #[error("the file holds no resource of kind ThrottledBatch")]
     NoBatch,

@@ -13,6 +13,7 @@ mod pgbouncer;
 mod process;
 mod prometheus;
 mod proxy;
+pub mod scene;
 mod server;
 mod session;
 mod wait;

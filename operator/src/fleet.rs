@@ -67,7 +67,9 @@ pub fn classify(job: &Job, pods: &[Pod], has_run: bool, now: Timestamp) -> Fleet
         _ if job.metadata.deletion_timestamp.is_some() => {
             FleetState::Killed(format!("Job {name} was deleted"))
         }
-        _ if is_suspended => FleetState::Killed(format!("Job {name} was suspended by hand")),
+        _ if is_suspended && has_run => FleetState::Killed(format!("Job {name} was suspended")),
+        // As a queue does with a new Job.
+        _ if is_suspended => FleetState::Starting(format!("Job {name} is suspended")),
         (_, Some(Fate::Lost(cause))) => lost(cause),
         (Some(Fate::Killed(cause)), _) => FleetState::Killed(cause),
         // Any other cause would have left its pod behind.
