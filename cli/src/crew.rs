@@ -44,7 +44,7 @@ impl Crew {
         if self.fleet.state == FleetState::Running {
             self.fleet.state = match ended {
                 Ok(Ok(_)) if self.workers.is_empty() => {
-                    FleetState::Lost("every worker has exited".into())
+                    FleetState::Lost("Every worker has exited".into())
                 }
                 Ok(Ok(_)) => FleetState::Running,
                 Ok(Err(error)) => FleetState::Crashed(error.to_string()),

@@ -68,7 +68,7 @@ pub async fn run(options: Options, common: &Common) -> Outcome<Exit> {
     let (exit, status) = loop {
         let is_last = *interrupted.borrow();
         if let Some(crew) = crew.as_mut().filter(|_| is_last) {
-            crew.kill("kubectl tb run was interrupted");
+            crew.kill("Its `kubectl tb run` was interrupted");
         }
         input.fleet = crew.as_ref().map(|crew| crew.fleet.clone());
         let step = supervisor.step(&input).await;

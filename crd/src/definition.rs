@@ -77,6 +77,12 @@ fn tidy(node: &mut Map<String, Value>) {
     for bound in ["minimum", "maximum"] {
         node.get_mut(bound).map(narrow_to_integer);
     }
+    // To judge a whole number the API server rounds the bound down, and so lets 0 pass 0.5.
+    if let Some(least) = node.get("minimum").filter(|least| least.is_f64()).cloned() {
+        let rule = json!({"rule": format!("double(self) >= {least}"), "message": format!("must be at least {least}")});
+        let rules = node.entry("x-kubernetes-validations").or_insert(json!([]));
+        rules.as_array_mut().expect("a list of rules").push(rule);
+    }
 }
 
 /// Writes `1000.0` as `1000`, as kubectl does.

@@ -16,7 +16,7 @@ use crate::{
     worker::{EXIT_FAILED, EXIT_INTERRUPTED},
 };
 
-pub const NO_PODS_YET: &str = "waiting for the Job's pods";
+pub const NO_PODS_YET: &str = "It is waiting for its pods.";
 /// How long past its deadline an evicted pod may linger, and how long a lost attempt lasts at least.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 
@@ -34,8 +34,7 @@ enum Fate {
     Crashed(String),
 }
 
-/// `has_run` says whether any pod of this Job has been seen running.
-pub fn classify(job: &Job, pods: &[Pod], has_run: bool, now: Timestamp) -> FleetState {
+pub fn classify(job: &Job, pods: &[Pod], now: Timestamp) -> FleetState {
     let name = job.name_any();
     let fates: Vec<_> = pods.iter().map(|pod| fate(pod, now)).collect();
     let mut conditions = job
@@ -52,12 +51,16 @@ pub fn classify(job: &Job, pods: &[Pod], has_run: bool, now: Timestamp) -> Fleet
         .iter()
         .find(failed_blamelessly)
         .map(|pod| fate(pod, now));
+    let has_started = job
+        .status
+        .as_ref()
+        .is_some_and(|status| is_past(&status.start_time, now));
     let is_suspended = job
         .spec
         .as_ref()
         .is_some_and(|spec| spec.suspend == Some(true));
 
-    let lost = |cause| match has_run || is_past(&job.metadata.creation_timestamp, now) {
+    let lost = |cause| match is_past(&job.metadata.creation_timestamp, now) {
         true => FleetState::Lost(cause),
         // Or a node that rejects every pod would be sent new ones without pause.
         false => FleetState::Starting(cause),
@@ -67,19 +70,18 @@ pub fn classify(job: &Job, pods: &[Pod], has_run: bool, now: Timestamp) -> Fleet
         _ if job.metadata.deletion_timestamp.is_some() => {
             FleetState::Killed(format!("Job {name} was deleted"))
         }
-        _ if is_suspended && has_run => FleetState::Killed(format!("Job {name} was suspended")),
-        // As a queue does with a new Job.
-        _ if is_suspended => FleetState::Starting(format!("Job {name} is suspended")),
         (_, Some(Fate::Lost(cause))) => lost(cause),
         (Some(Fate::Killed(cause)), _) => FleetState::Killed(cause),
         // Any other cause would have left its pod behind.
-        _ if has_failed => FleetState::Killed(format!("a pod of Job {name} was deleted")),
+        _ if has_failed => FleetState::Killed(format!("A pod of Job {name} was deleted")),
+        // As a queue does with a new Job. Suspending a running one deletes its pods.
+        _ if is_suspended => FleetState::Starting(format!("Job {name} is suspended")),
         (Some(Fate::Lost(cause)), _) => lost(cause),
         (Some(Fate::Running), _) => FleetState::Running,
         (Some(Fate::Starting(cause)), _) => FleetState::Starting(cause),
-        (Some(Fate::Dismissed), _) => lost("every worker has exited".into()),
+        (Some(Fate::Dismissed), _) => lost("Every worker has exited".into()),
         // The Job would wait twice as long after each eviction, up to six minutes.
-        (Some(Fate::Evicted) | None, _) if has_run => lost("every pod was evicted".into()),
+        (Some(Fate::Evicted) | None, _) if has_started => lost("Every pod was evicted".into()),
         (Some(Fate::Evicted) | None, _) => FleetState::Starting(NO_PODS_YET.into()),
     }
 }
@@ -106,20 +108,20 @@ fn fate(pod: &Pod, now: Timestamp) -> Fate {
     let has_failed = status.phase.as_deref() == Some("Failed");
 
     if let Some(cause) = terminated.as_ref().and_then(own_failure) {
-        return Fate::Crashed(format!("pod {name} {cause}"));
+        return Fate::Crashed(format!("Pod {name} {cause}"));
     }
     if condition("DisruptionTarget", "True").is_some() && (is_deleted || has_failed) {
         // The Job replaces a pod only once it has ended, which on a vanished node it never does.
         return match !has_failed && is_past(&pod.metadata.deletion_timestamp, now) {
-            true => Fate::Lost(format!("pod {name} is stuck terminating")),
+            true => Fate::Lost(format!("Pod {name} is stuck terminating")),
             false => Fate::Evicted,
         };
     }
     match terminated {
         Some(end) if end.exit_code == 0 => Fate::Dismissed,
-        _ if is_deleted => Fate::Killed(format!("pod {name} was deleted")),
+        _ if is_deleted => Fate::Killed(format!("Pod {name} was deleted")),
         _ if has_failed && status.reason.is_some() => Fate::Lost(format!(
-            "pod {name} was given up by its node: {}",
+            "Pod {name} was given up by its node: {}",
             explain(&status.reason, &status.message)
         )),
         Some(end)
@@ -128,17 +130,17 @@ fn fate(pod: &Pod, now: Timestamp) -> Fate {
                 Some("Unknown" | "ContainerStatusUnknown")
             ) =>
         {
-            Fate::Lost(format!("pod {name} did not outlive a restart of its node"))
+            Fate::Lost(format!("Pod {name} did not outlive a restart of its node"))
         }
         Some(end) if end.exit_code == i32::from(EXIT_INTERRUPTED) => {
-            Fate::Killed(format!("the worker in pod {name} was told to stop"))
+            Fate::Killed(format!("The worker in pod {name} was told to stop"))
         }
         Some(end) => Fate::Crashed(format!(
-            "pod {name} exited with code {}: {}",
+            "Pod {name} exited with code {}: {}",
             end.exit_code,
             explain(&end.reason, &end.message)
         )),
-        None if has_failed => Fate::Crashed(format!("pod {name} failed before its worker started")),
+        None if has_failed => Fate::Crashed(format!("Pod {name} failed before its worker started")),
         None if running.is_some() => Fate::Running,
         None => Fate::Starting(match (waiting, condition("PodScheduled", "False")) {
             (Some(waiting), _) => explain(&waiting.reason, &waiting.message),
@@ -211,9 +213,9 @@ mod tests {
     #[track_caller]
     fn check(job_failed: bool, pods: &[Value], expected: &str) {
         let status = if job_failed { "True" } else { "False" };
-        let job = json!({"metadata": {"name": "j"}, "status": {"conditions": [{"type": "FailureTarget", "status": status}]}});
+        let job = json!({"metadata": {"name": "j", "creationTimestamp": EARLIER}, "status": {"startTime": EARLIER, "conditions": [{"type": "FailureTarget", "status": status}]}});
         let pods: Vec<Pod> = from_value(json!(pods)).unwrap();
-        let state = classify(&from_value(job).unwrap(), &pods, true, NOW.parse().unwrap());
+        let state = classify(&from_value(job).unwrap(), &pods, NOW.parse().unwrap());
         assert!(format!("{state:?}").starts_with(expected), "{state:?}");
     }
 
@@ -235,13 +237,13 @@ mod tests {
         for (failed, expected) in [
             (
                 exited(EXIT_FAILED, "Error"),
-                "Crashed(\"pod p failed: words",
+                "Crashed(\"Pod p failed: words",
             ),
             (
                 exited(137, "OOMKilled"),
-                "Crashed(\"pod p ran out of memory",
+                "Crashed(\"Pod p ran out of memory",
             ),
-            (exited(101, "Error"), "Crashed(\"pod p exited with code 101"),
+            (exited(101, "Error"), "Crashed(\"Pod p exited with code 101"),
             (exited(255, "Unknown"), "Lost"),
             (
                 json!({"status": {"phase": "Failed", "reason": "OutOfcpu"}}),
@@ -259,6 +261,7 @@ mod tests {
     #[test]
     fn an_eviction_is_nobodys_fault() {
         check(false, &[running(), evicted(running(), NOW)], "Running");
+        check(false, &[], "Lost");
         check(
             false,
             &[evicted(exited(EXIT_INTERRUPTED, "Error"), NOW)],

@@ -43,7 +43,6 @@ struct Attempt {
     looked: Option<(Instant, Option<i64>)>,
     state: Option<FleetState>,
     may_create: bool,
-    has_run: bool,
     /// Why the Job could not be created. It is offered again after each look.
     rejection: Option<String>,
 }
@@ -81,10 +80,9 @@ impl Launcher {
         let generation = batch.metadata.generation;
         let is_recent = |(at, of): (Instant, _)| of == generation && at.elapsed() < LOOK_EVERY;
         if !attempt.looked.is_some_and(is_recent) {
-            let state = look(&self.context, &self.key, batch, attempt).await?;
+            let state = look(&self.context, &self.key, batch, attempt.number).await?;
             attempt.may_create = state == FleetState::Missing;
             attempt.rejection.take_if(|_| !attempt.may_create);
-            attempt.has_run |= state == FleetState::Running;
             attempt.state = Some(state);
             attempt.looked = Some((Instant::now(), generation));
         }
@@ -162,10 +160,10 @@ async fn look(
     context: &Context,
     key: &Key,
     batch: &ThrottledBatch,
-    attempt: &Attempt,
+    attempt: u32,
 ) -> Result<FleetState, ApiError> {
     let cluster = &context.cluster;
-    let name = job::name(key, attempt.number);
+    let name = job::name(key, attempt);
     // The Job first: if it has failed by then, the pod that failed it is in the list.
     let jobs = cluster.api::<Job>(&key.namespace);
     let Some(job) = cluster.call(|| jobs.get_opt(&name)).await? else {
@@ -176,26 +174,30 @@ async fn look(
     let of_job = ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={uid}"));
     let pods = cluster.call(|| pods.list(&of_job)).await?.items;
 
-    let state = fleet::classify(&job, &pods, attempt.has_run, Timestamp::now());
+    let state = fleet::classify(&job, &pods, Timestamp::now());
+    if let FleetState::Lost(cause) = &state {
+        // A pod deleted between the two readings would show in neither, and its kill be missed.
+        let again = cluster.call(|| jobs.get_metadata_opt(&name)).await?;
+        if again.and_then(|job| job.resource_version()) != job.resource_version() {
+            return Ok(FleetState::Starting(cause.clone()));
+        }
+    }
+    let is_outdated = job::is_outdated(&job, batch, &context.worker);
     Ok(match state {
-        FleetState::Running | FleetState::Starting(_)
-            if job::is_outdated(&job, batch, &context.worker) =>
-        {
-            FleetState::Lost("the image or the pod settings changed".into())
+        FleetState::Running | FleetState::Starting(_) if is_outdated => {
+            FleetState::Lost("The image or the pod settings changed".into())
         }
         // Only an event tells that a quota or an admission rule rejects the pods.
-        FleetState::Starting(cause) if pods.is_empty() => {
+        FleetState::Starting(_) | FleetState::Lost(_) if pods.is_empty() && !is_outdated => {
             let events = cluster.api::<Event>(&key.namespace);
             let failures = ListParams::default()
                 .fields(&format!("involvedObject.uid={uid},reason=FailedCreate"))
                 .limit(1);
             let mut failures = cluster.call(|| events.list(&failures)).await?.items;
-            FleetState::Starting(
-                failures
-                    .pop()
-                    .and_then(|event| event.message)
-                    .unwrap_or(cause),
-            )
+            failures
+                .pop()
+                .and_then(|event| event.message)
+                .map_or(state, FleetState::Starting)
         }
         state => state,
     })

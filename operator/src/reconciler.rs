@@ -238,7 +238,7 @@ impl Reconciler {
             return;
         };
         tracing::warn!("deleted while at work, which is a kill");
-        let state = FleetState::Killed("the ThrottledBatch was deleted while it ran".into());
+        let state = FleetState::Killed("The ThrottledBatch was deleted while it ran".into());
         Box::pin(supervisor.step(&input(batch, Some(Fleet { attempt, state })))).await;
     }
 }

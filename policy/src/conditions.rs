@@ -8,9 +8,10 @@ use tb_crd::{BatchStatus, Phase};
 pub fn conditions(status: &BatchStatus, previous: &[Condition], now: &Time) -> Vec<Condition> {
     let phase = status.phase;
     // A batch that waits is healthy, or a three-night job would block every sync.
+    let is_starting = phase == Phase::Pending && status.reason != crate::lifecycle::QUEUED;
     let verdicts = [
-        ("Ready", !matches!(phase, Phase::Pending | Phase::Halted)),
-        ("Reconciling", phase == Phase::Pending),
+        ("Ready", !is_starting && phase != Phase::Halted),
+        ("Reconciling", is_starting),
         ("Stalled", phase == Phase::Halted),
         ("Complete", phase == Phase::Completed),
     ];
@@ -89,6 +90,16 @@ mod tests {
             let held: Vec<_> = held.map(|condition| condition.type_).collect();
             assert_eq!(held.join(" "), expected, "{phase}");
         }
+    }
+
+    #[test]
+    fn a_batch_queued_under_a_quota_is_ready() {
+        let queued = BatchStatus {
+            reason: "Queued".into(),
+            ..BatchStatus::default()
+        };
+        let found = conditions(&queued, &[], &at(0));
+        assert_eq!([&found[0].status, &found[1].status], ["True", "False"]);
     }
 
     #[test]

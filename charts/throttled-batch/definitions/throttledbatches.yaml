@@ -108,6 +108,9 @@ spec:
                     maximum: 10000
                     minimum: 0.001
                     type: number
+                    x-kubernetes-validations:
+                    - message: must be at least 0.001
+                      rule: double(self) >= 0.001
                   rowsPerSecond:
                     description: Rows changed per second. Every row that the task's statements affect counts.
                     format: int64
@@ -353,6 +356,9 @@ spec:
                         maximum: 1000
                         minimum: 1.05
                         type: number
+                        x-kubernetes-validations:
+                        - message: must be at least 1.05
+                          rule: double(self) >= 1.05
                       prometheus:
                         description: A query whose result is in seconds. Exactly 0 means that there is no traffic.
                         properties:
@@ -402,6 +408,9 @@ spec:
                         maximum: 1000
                         minimum: 1.05
                         type: number
+                        x-kubernetes-validations:
+                        - message: must be at least 1.05
+                          rule: double(self) >= 1.05
                     type: object
                   redoBytesPerSecond:
                     description: Bytes of redo log or WAL that the whole server writes per second.
