@@ -3,7 +3,7 @@
 mod mysql;
 mod postgres;
 
-pub use mysql::tables_without_transactions;
+pub use mysql::without_transactions;
 
 use crate::{Error, Result, db::Connection, sql::TableName};
 

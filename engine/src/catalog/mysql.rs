@@ -7,16 +7,21 @@ use crate::{
     sql::TableName,
 };
 
-pub async fn table(connection: &mut Connection, name: &TableName) -> Result<Table> {
-    let dialect = connection.dialect();
+/// The condition that picks a table's rows in `information_schema`.
+fn is_about(name: &TableName, dialect: Dialect) -> String {
     let schema = name
         .schema
         .as_ref()
         .map_or_else(|| "DATABASE()".into(), |schema| dialect.text(schema));
-    let this = format!(
+    format!(
         "TABLE_SCHEMA = {schema} AND TABLE_NAME = {}",
         dialect.text(&name.name)
-    );
+    )
+}
+
+pub async fn table(connection: &mut Connection, name: &TableName) -> Result<Table> {
+    let dialect = connection.dialect();
+    let this = is_about(name, dialect);
     let visible = if dialect == Dialect::MariaDb {
         "IGNORED = 'NO'"
     } else {
@@ -194,18 +199,19 @@ async fn require_schema_in_view(
     Err(Error::refused("MissingPrivilege", message))
 }
 
-/// The names of the user's tables that a rollback would not restore.
-pub async fn tables_without_transactions(connection: &mut Connection) -> Result<Vec<String>> {
-    if connection.dialect().is_postgres() {
-        return Ok(Vec::new());
+/// The first of these that is a table which a rollback would not restore.
+pub async fn without_transactions(
+    connection: &mut Connection,
+    names: &[TableName],
+) -> Result<Option<TableName>> {
+    let dialect = connection.dialect();
+    for name in names.iter().filter(|_| !dialect.is_postgres()) {
+        let this = is_about(name, dialect);
+        let query =
+            format!("SELECT 1 FROM information_schema.TABLES WHERE {this} AND ENGINE <> 'InnoDB'");
+        if !connection.query(query).await?.rows.is_empty() {
+            return Ok(Some(name.clone()));
+        }
     }
-    let query = "SELECT TABLE_NAME FROM information_schema.TABLES WHERE ENGINE <> 'InnoDB' \
-                 AND TABLE_SCHEMA NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')";
-    Ok(connection
-        .query(query)
-        .await?
-        .rows
-        .iter()
-        .map(|row| row.text(0).into())
-        .collect())
+    Ok(None)
 }

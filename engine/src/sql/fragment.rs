@@ -109,15 +109,27 @@ impl Fragment {
         names.any(|found| found.to_lowercase() == name.to_lowercase())
     }
 
-    /// Whether a statement names `table` before its columns, values or conditions begin.
-    pub fn writes(&self, table: &str) -> bool {
+    /// Every name before a statement's columns, values or conditions. The tables that it writes are among them.
+    pub fn leading_names(&self) -> Vec<TableName> {
         let ends = ["(", "SET", "WHERE", "SELECT", "VALUES", "ON"];
-        let head = self
-            .tokens
-            .iter()
-            .take_while(|token| !ends.iter().any(|end| token.is(end)));
-        head.filter_map(|token| token.name(self.syntax))
-            .any(|name| name == table)
+        let tokens = self.significant().into_iter().map(|(_, token)| token);
+        let head: Vec<&Token> = tokens
+            .take_while(|token| !ends.iter().any(|end| token.is(end)))
+            .collect();
+        let table = |dotted: &[&Token]| {
+            let mut names: Vec<String> = dotted
+                .iter()
+                .filter_map(|token| token.name(self.syntax))
+                .collect();
+            let name = names.pop()?;
+            Some(TableName {
+                schema: names.pop(),
+                name,
+            })
+        };
+        head.chunk_by(|a, b| a.is(".") || b.is("."))
+            .filter_map(table)
+            .collect()
     }
 
     /// The tables that it plainly names, each with the privilege that its place calls for.

@@ -25,7 +25,6 @@ impl Sql {
         spec: &tb_crd::Sql,
         params: &Params,
     ) -> Result<Self> {
-        let without_transactions = catalog::tables_without_transactions(connection).await?;
         let parse = |(at, text): (usize, &String)| {
             let statement = Fragment::parse(&field(at), text, target.syntax)?;
             if !statement.starts_with(&VERBS) {
@@ -38,9 +37,17 @@ impl Sql {
                     "does not use :keys, so it would run on all its rows for every chunk",
                 ));
             }
-            if let Some(table) = without_transactions
-                .iter()
-                .find(|table| statement.writes(table))
+            target.keep_key(
+                &field(at),
+                &statement.columns_updated_in(&target.table.name.name),
+            )?;
+            Ok(statement)
+        };
+        let statements = spec.statements.iter().enumerate().map(parse);
+        let statements: Vec<Fragment> = statements.collect::<Result<_>>()?;
+        for (at, statement) in statements.iter().enumerate() {
+            if let Some(table) =
+                catalog::without_transactions(connection, &statement.leading_names()).await?
             {
                 let message = format!(
                     "{} writes {table}, which cannot be rolled back with the chunk. Convert it to InnoDB.",
@@ -48,19 +55,9 @@ impl Sql {
                 );
                 return Err(Error::refused("NotTransactional", message));
             }
-            target.keep_key(
-                &field(at),
-                &statement.columns_updated_in(&target.table.name.name),
-            )?;
-            Ok(statement)
-        };
+        }
         Ok(Self {
-            statements: spec
-                .statements
-                .iter()
-                .enumerate()
-                .map(parse)
-                .collect::<Result<_>>()?,
+            statements,
             params: params.clone(),
         })
     }
