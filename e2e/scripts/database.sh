@@ -82,8 +82,11 @@ run_postgres() {
   cd "$dir"
   if [[ ! -d data ]]; then
     echo "$TB_DB_PASSWORD" >password
+    # The usual 4,096 rounds cost an unoptimised client a twentieth of a second for each login.
+    local quick_logins=()
+    ((${flavor#*-} < 16)) || quick_logins=(--set=scram_iterations=16)
     "${unprivileged[@]}" "$bin/initdb" --pgdata=data --username=admin --pwfile=password \
-      --auth=scram-sha-256 --encoding=UTF8 --locale=C.UTF-8 --no-sync
+      --auth=scram-sha-256 --encoding=UTF8 --locale=C.UTF-8 --no-sync "${quick_logins[@]}"
     printf 'host %s all all scram-sha-256\n' all replication >>data/pg_hba.conf
   fi
   exec "${unprivileged[@]}" "$bin/postgres" -D data -h "$host" -p "$port" -k "$dir" \

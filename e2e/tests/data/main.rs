@@ -1,3 +1,16 @@
 //! What a batch does to rows, seen through `kubectl-tb` on real servers.
 
+mod budget;
+mod common;
+mod connections;
+mod faults;
+mod index;
+mod keys;
 mod kit;
+mod ledger;
+mod online;
+mod property;
+mod refusals;
+mod stops;
+mod tasks;
+mod time;
