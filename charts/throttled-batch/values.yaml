@@ -40,6 +40,23 @@ prometheus:
     #   headerKeys: {X-Api-Key: apiKey}
     #   caKey: ca.crt
 
+# Who is told of a halt. Each Secret is in the release's namespace.
+notifications:
+  pagerDutyUrl: https://events.pagerduty.com
+  receivers: {}
+    # on-call:
+    #   pagerDuty: {secretName: pagerduty} # key routingKey
+    # chat:
+    #   webhook: {secretName: chat-hook, bearerTokenKey: token} # key url; the token is optional
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  rules: false
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  labels: {} # on all three, for whatever selects them
+
 # Turn off for every release in a cluster but one.
 crds:
   install: true

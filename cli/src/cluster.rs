@@ -61,6 +61,8 @@ pub struct Selection {
 pub struct Found {
     pub namespace: String,
     pub name: String,
+    /// Its manifest, for one with no cluster.
+    pub file: Option<String>,
     pub status: BatchStatus,
 }
 
@@ -69,13 +71,14 @@ impl From<DynamicObject> for Found {
         Self {
             namespace: batch.metadata.namespace.unwrap_or_default(),
             name: batch.metadata.name.unwrap_or_default(),
+            file: None,
             status: serde_json::from_value(batch.data["status"].take()).unwrap_or_default(),
         }
     }
 }
 
 pub struct Cluster {
-    client: Client,
+    pub client: Client,
     namespace: String,
 }
 

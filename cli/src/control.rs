@@ -42,10 +42,11 @@ pub fn token() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
-pub async fn send(command: Command, target: Target, common: &Common) -> Outcome<Exit> {
+/// `term` follows the token.
+pub async fn send(command: Command, term: &str, target: &Target, common: &Common) -> Outcome<Exit> {
     let order = Order {
         command,
-        token: token(),
+        token: token() + term,
     };
     let is_bulk = target.selection.all || target.selection.selector.is_some();
     let results = match &target.filename {
@@ -63,7 +64,7 @@ pub async fn send(command: Command, target: Target, common: &Common) -> Outcome<
                 "say which batch: NAME, --selector LABELS, --all, or -f FILE",
             ));
         }
-        None => in_cluster(&order, &target, common).await?,
+        None => in_cluster(&order, target, common).await?,
     };
 
     let mut exit = Exit::Done;
@@ -156,6 +157,7 @@ async fn receipt(
             namespace,
             name,
             status,
+            ..
         } = found.map_err(|error| about(&batch, error.into()))?.into();
         if let Some(receipt) = status
             .last_command

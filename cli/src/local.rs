@@ -60,9 +60,9 @@ pub struct LocalBatch {
     pub secrets: Arc<dyn Secrets>,
 }
 
-impl Source {
-    pub fn prometheus(&self, secrets: Arc<dyn Secrets>) -> Outcome<Endpoints> {
-        let endpoints = match (&self.flags.prometheus_url, &self.flags.prometheus_endpoints) {
+impl FileFlags {
+    pub fn prometheus(&self, secrets: Arc<dyn Secrets>) -> Outcome<Option<Endpoints>> {
+        let endpoints = match (&self.prometheus_url, &self.prometheus_endpoints) {
             (Some(url), _) => Endpoints::only(url),
             (_, Some(path)) => {
                 let in_file =
@@ -71,11 +71,13 @@ impl Source {
                 let value = serde_saphyr::from_slice(&bytes).map_err(|error| in_file(&error))?;
                 Endpoints::parse(value, secrets)
             }
-            _ => Ok(Endpoints::default()),
+            _ => return Ok(None),
         };
-        endpoints.map_err(refused)
+        endpoints.map(Some).map_err(refused)
     }
+}
 
+impl Source {
     pub fn load(&self, common: &Common) -> Outcome<LocalBatch> {
         load(&self.filename, self.name.as_slice(), &self.flags, common)
     }
@@ -112,16 +114,30 @@ pub fn load(
             .as_ref()
             .is_none_or(|own| *own == namespace)
     });
+    let inline = inline.map(|secret| (secret.name, secret.values)).collect();
+    Ok(with_secrets(batch, namespace, inline, None, flags))
+}
+
+/// What the flags give goes before `inline`, and that before `cluster`.
+pub fn with_secrets(
+    mut batch: ThrottledBatch,
+    namespace: String,
+    inline: BTreeMap<String, BTreeMap<String, Vec<u8>>>,
+    cluster: Option<Arc<dyn Secrets>>,
+    flags: &FileFlags,
+) -> LocalBatch {
     let mut secrets = LocalSecrets {
         database_url: None,
         dir: flags.secret_dir.clone(),
-        inline: inline.map(|secret| (secret.name, secret.values)).collect(),
+        inline,
+        cluster,
     };
     if let Some(url) = flags.database_url.clone().filter(|url| !url.is_empty()) {
         let database = &mut batch.spec.database;
         let name = database.secret_ref.name.clone();
         if database.url.take().is_some()
             || secrets.inline.contains_key(&name)
+            || secrets.cluster.is_some()
             || secrets.dir_with(&name).is_some()
         {
             note(format!(
@@ -131,14 +147,14 @@ pub fn load(
         let key = database.secret_ref.key.get_or_insert("url".into()).clone();
         secrets.database_url = Some(((name, key), url));
     }
-    Ok(LocalBatch {
+    LocalBatch {
         id: BatchId {
             namespace,
             name: batch.name_any(),
         },
         spec: batch.spec,
         secrets: Arc::new(secrets),
-    })
+    }
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -169,6 +185,7 @@ struct LocalSecrets {
     /// The name and key of the Secret that the URL stands in for.
     database_url: Option<((String, String), String)>,
     dir: Option<PathBuf>,
+    cluster: Option<Arc<dyn Secrets>>,
     inline: BTreeMap<String, BTreeMap<String, Vec<u8>>>,
 }
 
@@ -193,6 +210,9 @@ impl Secrets for LocalSecrets {
             }
             if let Some(dir) = self.dir_with(name) {
                 return dir.get(name, key).await;
+            }
+            if let Some(cluster) = &self.cluster {
+                return cluster.get(name, key).await;
             }
             let values = self.inline.get(name).ok_or_else(|| {
                 format!(

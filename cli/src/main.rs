@@ -1,18 +1,26 @@
 //! `kubectl-tb`: runs, shows and controls batches, in a cluster or with none.
 
 mod cluster;
+mod completion;
 mod control;
 mod crew;
+mod curves;
 mod exit;
+mod hold;
 mod local;
 mod output;
+mod plan;
+mod report;
 mod run;
 mod schema;
+mod screen;
 mod status;
+mod subject;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tb_crd::Command;
 
 use crate::{
@@ -45,10 +53,32 @@ struct Arguments {
 enum Verb {
     /// Run a manifest in this process, with no cluster. Ctrl-C is a kill.
     Run(run::Options),
+    /// Check a batch before it runs. Writes nothing, and exits with 2 on a refusal.
+    Plan {
+        /// With -f: also look for batches and CronJobs in the cluster.
+        #[arg(long)]
+        with_cluster: bool,
+        #[command(flatten)]
+        target: Target,
+    },
     /// Show where a batch stands, and why.
-    Status(Target),
-    /// Stop as planned, with no cooldown, until `resume`.
-    Suspend(Target),
+    Status {
+        /// Keep one batch on the screen, with sparklines, until its run is over.
+        #[arg(short, long)]
+        watch: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Write the charts and totals of the latest run to one HTML file.
+    Report {
+        /// Where to write it; - is standard output [default: NAME-report.html].
+        #[arg(long, value_name = "FILE")]
+        to: Option<std::path::PathBuf>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Stop as planned, with no cooldown, for a time or until `resume`.
+    Suspend(hold::Options),
     /// Lift a `suspend`.
     Resume(Target),
     /// Stop at once and stay halted. A restart needs `retry` and waits out the cooldown.
@@ -67,6 +97,11 @@ enum Verb {
     Abort(Target),
     /// Print the state tables' DDL and the grants that a batch needs.
     Schema(local::Source),
+    #[command(name = "__complete", hide = true)]
+    Complete {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
 }
 
 /// Batches in a cluster, or one in a file.
@@ -93,6 +128,7 @@ struct Common {
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    clap_complete::CompleteEnv::with_factory(Arguments::command).complete();
     let Arguments {
         verb,
         output,
@@ -114,9 +150,22 @@ async fn main() -> ExitCode {
 async fn dispatch(verb: Verb, common: &Common) -> Outcome<Exit> {
     let (command, target) = match verb {
         Verb::Run(options) => return run::run(options, common).await,
-        Verb::Status(target) => return status::show(target, common).await,
+        Verb::Plan {
+            target,
+            with_cluster,
+        } => return plan::plan(target, with_cluster, common).await,
+        Verb::Status {
+            target,
+            watch: true,
+        } => return watch::watch(target, common).await,
+        Verb::Status { target, .. } => return status::show(target, common).await,
+        Verb::Report { target, to } => return report::write(target, to, common).await,
+        Verb::Complete { words } => {
+            completion::answer(words).await;
+            return Ok(Exit::Done);
+        }
         Verb::Schema(source) => return schema::print(source, common).await,
-        Verb::Suspend(target) => (Command::Suspend, target),
+        Verb::Suspend(options) => return hold::suspend(options, common).await,
         Verb::Resume(target) => (Command::Resume, target),
         Verb::Kill(target) => (Command::Kill, target),
         Verb::Retry {
@@ -126,5 +175,5 @@ async fn dispatch(verb: Verb, common: &Common) -> Outcome<Exit> {
         Verb::SkipRows(target) => (Command::SkipRows, target),
         Verb::Abort(target) => (Command::Abort, target),
     };
-    control::send(command, target, common).await
+    control::send(command, "", &target, common).await
 }

@@ -2,7 +2,8 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use tb_crd::{BatchStatus, Order, Phase};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tb_crd::{BatchStatus, Order, Phase, Verdict};
 use tb_engine::{
     supervisor::{Input, Step, Supervisor, Workers},
     throttle::Shared,
@@ -44,7 +45,13 @@ pub struct Options {
 pub async fn run(options: Options, common: &Common) -> Outcome<Exit> {
     let LocalBatch { id, spec, secrets } = options.source.load(common)?;
     let mut interrupted = interruptions().map_err(failed)?;
-    let shared = Arc::new(Shared::new(options.source.prometheus(secrets.clone())?));
+    let shared = Arc::new(Shared::new(
+        options
+            .source
+            .flags
+            .prometheus(secrets.clone())?
+            .unwrap_or_default(),
+    ));
     let mut supervisor = Supervisor::new(id, token(), secrets.clone(), shared, None);
     let order = options.retry.then(|| Order {
         command: retry(options.from_checkpoint),
@@ -53,6 +60,8 @@ pub async fn run(options: Options, common: &Common) -> Outcome<Exit> {
     let mut narrator = Narrator {
         awaited: order.clone(),
         last: None,
+        bar: None,
+        has_warned: false,
     };
     let mut judge = Judge {
         no_wait: options.no_wait,
@@ -99,6 +108,7 @@ pub async fn run(options: Options, common: &Common) -> Outcome<Exit> {
             _ = interrupted.changed() => {}
         }
     };
+    drop(narrator);
     if let Some(crew) = crew {
         crew.dismiss().await;
     }
@@ -161,6 +171,9 @@ impl Judge {
         match phase {
             Phase::Completed => Some(Exit::Done),
             Phase::Halted => Some(Exit::Failed),
+            Phase::Suspended if step.status.resumes_at.is_some() => {
+                self.no_wait.then_some(Exit::WorkLeft)
+            }
             Phase::Aborted | Phase::Suspended => Some(Exit::WorkLeft),
             Phase::WaitingForWindow | Phase::CoolingDown => self.no_wait.then_some(Exit::WorkLeft),
             Phase::Pending | Phase::Running | Phase::Paused => None,
@@ -168,11 +181,21 @@ impl Judge {
     }
 }
 
+fn bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:24.cyan} {wide_msg}").expect("a valid template");
+    ProgressBar::new(1000)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
+}
+
 /// Prints a line for each change of phase or reason, and for progress now and then.
 struct Narrator {
     /// The order whose receipt has yet to be shown.
     awaited: Option<Order>,
     last: Option<(Instant, Phase, String)>,
+    /// On a terminal, it takes the place of lines of progress.
+    bar: Option<ProgressBar>,
+    has_warned: bool,
 }
 
 impl Narrator {
@@ -185,17 +208,30 @@ impl Narrator {
         {
             note(format!("{}: {}", receipt.command, receipt.message));
         }
+        let warnings = status
+            .checklist
+            .iter()
+            .flat_map(|checklist| &checklist.checks)
+            .filter(|check| check.verdict == Verdict::Warn);
+        if status.checklist.is_some() && !std::mem::replace(&mut self.has_warned, true) {
+            warnings.for_each(|check| note(format!("warning: {}: {}", check.name, check.message)));
+        }
         let time = jiff::ZonedDateTime::now().strftime("%H:%M:%S").to_string();
         let is_at_work = matches!(status.phase, Phase::Running | Phase::Paused);
         let progress = status::progress(status);
+        if let Some(bar) = self.bar.as_ref() {
+            bar.set_position((status.progress.percent * 10.0) as u64);
+            bar.set_message(progress.clone());
+        }
         match &self.last {
             Some((at, phase, reason)) if (phase, reason) == (&status.phase, &status.reason) => {
-                if !is_at_work || at.elapsed() < PROGRESS_EVERY {
+                if !is_at_work || self.bar.is_some() || at.elapsed() < PROGRESS_EVERY {
                     return;
                 }
                 note(format!("{time} {}: {progress}", status.phase));
             }
             _ => {
+                self.bar = None;
                 note(format!(
                     "{time} {}: {}",
                     status::phase(status),
@@ -204,6 +240,7 @@ impl Narrator {
                 if status.progress.rows_done > 0 && !is_at_work {
                     note(format!("{time} {progress}"));
                 }
+                self.bar = is_at_work.then(bar).filter(|bar| !bar.is_hidden());
             }
         }
         self.last = Some((Instant::now(), status.phase, status.reason.clone()));

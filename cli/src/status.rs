@@ -10,7 +10,8 @@ use crate::{
     cluster::{Cluster, Found},
     exit::{Exit, Outcome},
     local,
-    output::{note, print},
+    output::{self, note},
+    screen,
 };
 
 pub async fn show(target: Target, common: &Common) -> Outcome<Exit> {
@@ -21,6 +22,7 @@ pub async fn show(target: Target, common: &Common) -> Outcome<Exit> {
             vec![Found {
                 namespace: batch.id.namespace,
                 name: batch.id.name,
+                file: Some(path.display().to_string()),
                 status,
             }]
         }
@@ -39,94 +41,15 @@ pub async fn show(target: Target, common: &Common) -> Outcome<Exit> {
             format.print(&batches.iter().map(item).collect::<Vec<_>>());
         }
         None if batches.is_empty() => note("No batches found."),
-        None => print(
-            batches
+        None => output::show(
+            &batches
                 .iter()
-                .map(describe)
+                .map(|batch| screen::describe(batch).finish())
                 .collect::<Vec<_>>()
                 .join("\n\n"),
         ),
     }
     Ok(Exit::Done)
-}
-
-fn describe(
-    Found {
-        namespace,
-        name,
-        status,
-    }: &Found,
-) -> String {
-    let mut lines = vec![
-        ("Batch", format!("{namespace}/{name}")),
-        ("Phase", phase(status)),
-    ];
-    if status.observed_generation == Some(-1) {
-        lines.push((
-            "Why",
-            "The operator has not seen it yet. Is it running?".into(),
-        ));
-    }
-    lines.push(("Why", status.message.clone()));
-    lines.extend(status.resumes_at.map(|at| ("Resumes", time(at))));
-    if let Some(run) = &status.run {
-        lines.push(("Progress", progress(status)));
-        let id = if run.id.is_empty() {
-            String::new()
-        } else {
-            format!("{}, ", run.id)
-        };
-        let finished = run
-            .finished_at
-            .map(|at| format!(", ended {}", time(at)))
-            .unwrap_or_default();
-        lines.push((
-            "Run",
-            format!("{id}started {}{finished}", time(run.started_at)),
-        ));
-        lines.push((
-            "Attempt",
-            format!(
-                "{} ({} rollovers, {} retries)",
-                run.attempt, status.rollovers, status.retries
-            ),
-        ));
-        lines.extend(
-            run.params
-                .iter()
-                .map(|(name, value)| ("Param", format!("{name} = {value}"))),
-        );
-    }
-    if let Some(grant) = &status.throttle {
-        lines.push((
-            "Grant",
-            format!(
-                "{} rows/s over {} shards",
-                grant.rows_per_second, grant.active_shards
-            ),
-        ));
-        let signals = grant
-            .signals
-            .iter()
-            .map(|signal| format!("{} {}", signal.name, signal.reading));
-        lines.push(("Signals", signals.collect::<Vec<_>>().join(", ")));
-        let degraded = status
-            .conditions
-            .iter()
-            .filter(|c| c.type_ == "GuardsDegraded");
-        lines.extend(degraded.map(|condition| ("Degraded", condition.message.clone())));
-    }
-    if let Some(receipt) = &status.last_command {
-        lines.push((
-            "Command",
-            format!("{}: {}", receipt.command, receipt.message),
-        ));
-    }
-    let lines = lines.into_iter().filter(|(_, text)| !text.is_empty());
-    let lines: Vec<_> = lines
-        .map(|(label, text)| format!("{label:<10}{text}"))
-        .collect();
-    lines.join("\n")
 }
 
 pub fn phase(BatchStatus { phase, reason, .. }: &BatchStatus) -> String {
@@ -161,7 +84,7 @@ pub fn progress(status: &BatchStatus) -> String {
     parts.join(", ")
 }
 
-fn time(at: Timestamp) -> String {
+pub fn time(at: Timestamp) -> String {
     at.to_zoned_datetime(TimeZone::system())
         .strftime("%a %F %T %Z")
         .to_string()

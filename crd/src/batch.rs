@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BatchStatus, Database, Guards, Interval, MAX_SQL_LENGTH, OnlineTps, PodSettings, Task, Window,
+    BatchStatus, Database, Guards, Impact, Interval, MAX_SQL_LENGTH, OnlineTps, PodSettings, Task,
+    Window,
 };
 
 /// No limit on a rate is useful past this, and products of it stay far inside 64 bits.
@@ -50,6 +51,9 @@ pub struct BatchSpec {
     pub task: Task,
     /// The most that all shards together may do.
     pub budget: Budget,
+    /// What the launch checklist cannot find out by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impact: Option<Impact>,
     /// How many workers share the budget, each with one connection.
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = 64))]

@@ -3,12 +3,14 @@
 //! Doc comments on fields become their descriptions in `kubectl explain`.
 
 mod batch;
+mod checklist;
 mod command;
 mod database;
 mod definition;
 mod guards;
 mod interval;
 pub mod manifest;
+mod notice;
 mod pod;
 mod quota;
 mod status;
@@ -17,11 +19,13 @@ mod validation;
 mod window;
 
 pub use batch::*;
+pub use checklist::*;
 pub use command::*;
 pub use database::*;
 pub use definition::*;
 pub use guards::*;
 pub use interval::*;
+pub use notice::*;
 pub use pod::*;
 pub use quota::*;
 pub use status::*;

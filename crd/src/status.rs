@@ -39,6 +39,12 @@ pub struct BatchStatus {
     /// The answer to the latest command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_command: Option<CommandReceipt>,
+    /// The launch checklist, as made before the latest run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checklist: Option<crate::Checklist>,
+    /// What the chart's receivers have been told of a halt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<crate::Notice>,
     /// Identifies the state last seen, so that a restored or different database is noticed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub witness: Option<Witness>,

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use tb_crd::{BatchSpec, BatchStatus, CommandReceipt, Order};
+use tb_crd::{BatchSpec, BatchStatus, CommandReceipt, Order, Verdict};
+use tb_policy::{checklist, history::Point};
 
 use crate::{
     BatchId, Error, Result,
+    checklist::{Preview, Surroundings},
     db::Link,
     secrets::Secrets,
-    state::{Tables, new_id},
+    state::{Ledger, Store, Tables, new_id},
     supervisor::{AWAITING_LEASE, Input, Role, Supervisor},
     task::archive::Elsewhere,
+    throttle::{Endpoints, Shared},
 };
 
 pub async fn command(
@@ -83,6 +86,104 @@ pub async fn schema(spec: &BatchSpec, secrets: Arc<dyn Secrets>) -> Result<Strin
         );
     }
     Ok(text)
+}
+
+/// The launch checklist. It writes nothing. With no `prometheus`, guards that need one are not tried.
+pub async fn plan(
+    batch: &BatchId,
+    spec: &BatchSpec,
+    secrets: Arc<dyn Secrets>,
+    prometheus: Option<Endpoints>,
+    surroundings: Option<Surroundings>,
+) -> Result<Preview> {
+    let mut input = Input {
+        spec: spec.clone(),
+        orders: Vec::new(),
+        fleet: None,
+    };
+    let untried = if prometheus.is_none() {
+        drop_prometheus(&mut input.spec)
+    } else {
+        Vec::new()
+    };
+    let shared = Arc::new(Shared::new(prometheus.unwrap_or_default()));
+    let mut supervisor = Supervisor::new(
+        batch.clone(),
+        format!("{:x}", new_id()),
+        secrets,
+        shared,
+        None,
+    );
+    supervisor.role = Role::Plan;
+    (supervisor.launch.untried, supervisor.launch.surroundings) = (untried, surroundings);
+    match supervisor
+        .settle(&input)
+        .await
+        .map_err(|error| error.into_refusal("the batch"))
+    {
+        Ok(_) => supervisor
+            .launch
+            .preview
+            .ok_or_else(|| Error::failed("no checklist was made")),
+        Err(Error::Refused { reason, message }) => {
+            let refusal = checklist::finding(reason, Ok((Verdict::Refuse, message)));
+            let checklist = checklist::of(jiff::Timestamp::now(), vec![refusal]);
+            Ok(Preview {
+                checklist,
+                params: Default::default(),
+                sample_keys: Vec::new(),
+                sql: Vec::new(),
+            })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Returns the names of what it took out.
+fn drop_prometheus(BatchSpec { guards, budget, .. }: &mut BatchSpec) -> Vec<String> {
+    let p99 = guards.online_p99.take_if(|p99| p99.prometheus.is_some());
+    let custom = guards
+        .custom
+        .extract_if(.., |guard| guard.prometheus.is_some());
+    let mut names: Vec<_> = custom
+        .map(|guard| format!("custom/{}", guard.name))
+        .collect();
+    names.extend(p99.map(|_| "onlineP99".into()));
+    names.extend(budget.online_tps.take().map(|_| "budget.onlineTps".into()));
+    names
+}
+
+/// Reads the history of a batch's run, over one connection.
+pub struct Onlooker {
+    batch: BatchId,
+    link: Link,
+}
+
+impl Onlooker {
+    pub fn new(batch: &BatchId, spec: &BatchSpec, secrets: Arc<dyn Secrets>) -> Self {
+        Self {
+            batch: batch.clone(),
+            link: Link::new(spec.database.clone(), secrets),
+        }
+    }
+
+    /// The newest `most` points.
+    pub async fn history(&mut self, run_id: &str, most: usize) -> Result<Vec<Point>> {
+        let store = self.store().await?;
+        store
+            .history(self.link.connection().await?, run_id, most)
+            .await
+    }
+
+    pub async fn ledger(&mut self, run_id: &str) -> Result<Ledger> {
+        let store = self.store().await?;
+        store.ledger(self.link.connection().await?, run_id).await
+    }
+
+    async fn store(&mut self) -> Result<Store> {
+        let database = self.link.database().clone();
+        Store::new(self.link.connection().await?, &database, &self.batch)
+    }
 }
 
 fn bystander(batch: &BatchId, secrets: Arc<dyn Secrets>, role: Role) -> Supervisor {

@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod catalog;
+pub mod checklist;
 pub mod db;
 mod error;
 pub mod keys;

@@ -5,6 +5,9 @@ mod controller;
 mod fleet;
 mod job;
 mod launcher;
+mod metrics;
+mod neighbours;
+mod notify;
 mod operator;
 mod quota;
 mod reconciler;
@@ -30,7 +33,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Role {
     /// Supervises the ThrottledBatches of a cluster.
-    Operator(operator::Options),
+    Operator(Box<operator::Options>),
     /// Works as one shard of a batch. The operator's Jobs run this.
     Worker(worker::Options),
 }
@@ -42,7 +45,7 @@ async fn main() -> anyhow::Result<ExitCode> {
     log_as_json(log_level);
     let stop = termination()?;
     match role {
-        Role::Operator(options) => operator::run(options, stop)
+        Role::Operator(options) => operator::run(*options, stop)
             .await
             .map(|()| ExitCode::SUCCESS),
         Role::Worker(options) => Ok(worker::run(options, stop).await),

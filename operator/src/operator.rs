@@ -1,6 +1,7 @@
 //! The operator's process: probes, leader election, and the controller while it leads.
 
 use std::{
+    collections::BTreeMap,
     net::SocketAddr,
     path::PathBuf,
     pin::pin,
@@ -12,7 +13,11 @@ use std::{
 };
 
 use anyhow::Context as _;
-use axum::{Router, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
 use kube::{Client, runtime::events::Reporter};
 use kube_lease_manager::LeaseManagerBuilder;
 use tb_engine::{
@@ -21,7 +26,15 @@ use tb_engine::{
 };
 use tokio::{net::TcpListener, time::timeout};
 
-use crate::{api::Cluster, controller, job::WorkerDefaults, quota::Catalog, reconciler::Context};
+use crate::{
+    api::{Cluster, ClusterSecrets},
+    controller,
+    job::WorkerDefaults,
+    metrics::{self, Metrics},
+    notify::{Receiver, Receivers},
+    quota::Catalog,
+    reconciler::Context,
+};
 
 const LEASE_SECONDS: u64 = 15;
 const RENEW_WITH_SECONDS_LEFT: u64 = 10;
@@ -37,6 +50,9 @@ pub struct Options {
     /// The folder with the Secrets that those name, as files NAME/KEY.
     #[arg(long, default_value = "/etc/throttled-batch/prometheus")]
     prometheus_secrets: PathBuf,
+    /// The chart's notifications.receivers, in JSON. Their Secrets are in the operator's own namespace.
+    #[arg(long, default_value = "{}", value_parser = json::<BTreeMap<String, Receiver>>)]
+    receivers: BTreeMap<String, Receiver>,
     /// Serve only this namespace. Quotas, which span namespaces, then do not apply.
     #[arg(long)]
     watch_namespace: Option<String>,
@@ -46,7 +62,7 @@ pub struct Options {
     /// This replica's name.
     #[arg(long, env = "POD_NAME")]
     identity: String,
-    /// Where to serve /healthz and /readyz.
+    /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
 }
@@ -58,7 +74,8 @@ fn json<T: serde::de::DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let secrets = Arc::new(SecretDir(options.prometheus_secrets));
     let prometheus = Endpoints::parse(options.prometheus, secrets).map_err(anyhow::Error::msg)?;
-    let ready = serve_probes(options.listen).await?;
+    let metrics = Arc::new(Metrics::default());
+    let ready = serve_probes(options.listen, metrics.clone()).await?;
     let client = Client::try_default()
         .await
         .context("cannot find the cluster")?;
@@ -86,8 +103,16 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
             controller: "throttledbatch.io/operator".into(),
             instance: Some(options.identity),
         };
+        let namespace = client.default_namespace().into();
         let cluster = Cluster::new(client);
+        let secrets = Arc::new(ClusterSecrets {
+            cluster: cluster.clone(),
+            namespace,
+        });
+        metrics.leading.store(true, Ordering::Relaxed);
         let context = Arc::new(Context {
+            metrics,
+            receivers: Arc::new(Receivers::new(options.receivers, secrets)?),
             reporter,
             quotas: options
                 .watch_namespace
@@ -118,7 +143,10 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
     Ok(())
 }
 
-async fn serve_probes(address: SocketAddr) -> anyhow::Result<Arc<AtomicBool>> {
+async fn serve_probes(
+    address: SocketAddr,
+    metrics: Arc<Metrics>,
+) -> anyhow::Result<Arc<AtomicBool>> {
     let ready = Arc::new(AtomicBool::new(false));
     let is_ready = ready.clone();
     let readiness = async move || match is_ready.load(Ordering::Relaxed) {
@@ -127,6 +155,10 @@ async fn serve_probes(address: SocketAddr) -> anyhow::Result<Arc<AtomicBool>> {
     };
     let routes = Router::new()
         .route("/healthz", get(async || StatusCode::OK))
+        .route(
+            "/metrics",
+            get(async move || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics.render())),
+        )
         .route("/readyz", get(readiness));
     let listener = TcpListener::bind(address)
         .await

@@ -20,6 +20,9 @@ use crate::{
     api::{ApiError, Cluster, ClusterSecrets},
     job::WorkerDefaults,
     launcher::Launcher,
+    metrics::Metrics,
+    neighbours,
+    notify::{Notifier, Receivers},
     quota::Catalog,
     status::Publisher,
 };
@@ -35,6 +38,8 @@ const IDLE: Duration = Duration::from_secs(60);
 pub struct Context {
     pub cluster: Cluster,
     pub quotas: Option<Catalog>,
+    pub metrics: Arc<Metrics>,
+    pub receivers: Arc<Receivers>,
     pub reporter: Reporter,
     pub shared: Arc<Shared>,
     pub worker: WorkerDefaults,
@@ -64,6 +69,7 @@ pub struct Reconciler {
     supervisor: Option<Supervisor>,
     launcher: Launcher,
     publisher: Publisher,
+    notifier: Option<Notifier>,
 }
 
 enum Next {
@@ -132,6 +138,7 @@ impl Reconciler {
             batch: None,
             read_at: None,
             supervisor: None,
+            notifier: None,
         }
     }
 
@@ -166,10 +173,17 @@ impl Reconciler {
             step.status.reason = "JobRejected".into();
             step.status.message = format!("Its Job cannot be created: {rejection}");
         }
+        self.notifier
+            .iter_mut()
+            .for_each(|notifier| notifier.review(&mut step.status));
         let status_due = self.publisher.publish(batch, step.status).await?;
+        let notice_due = self.notifier.as_mut().and_then(Notifier::send);
         Ok(Next::After(match launched? {
             true => Duration::ZERO,
-            false => status_due.map_or(step.wake_in, |due| due.min(step.wake_in)),
+            false => status_due
+                .into_iter()
+                .chain(notice_due)
+                .fold(step.wake_in, Duration::min),
         }))
     }
 
@@ -203,12 +217,25 @@ impl Reconciler {
                 namespace: namespace.clone(),
             });
             let shared = self.context.shared.clone();
-            Supervisor::new(
+            let mut supervisor = Supervisor::new(
                 BatchId { namespace, name },
                 uid,
                 secrets,
                 shared,
                 status.clone(),
+            );
+            supervisor.surround(neighbours::around(
+                self.context.cluster.clone(),
+                self.key.clone(),
+            ));
+            supervisor
+        });
+        self.notifier.get_or_insert_with(|| {
+            let owed = status.iter().flat_map(|status| status.notices.clone());
+            Notifier::new(
+                self.context.receivers.clone(),
+                self.key.clone(),
+                owed.collect(),
             )
         });
         self.publisher.found(status.unwrap_or_default());
@@ -232,6 +259,9 @@ impl Reconciler {
 
     /// Deleting a batch at work is a kill. Should this fail, the lapsed lease says the same later.
     async fn record_deletion(&mut self) {
+        if let Some(notifier) = self.notifier.take() {
+            tokio::spawn(notifier.close());
+        }
         let (Some(batch), Some(supervisor), Some(attempt)) =
             (&self.batch, &mut self.supervisor, self.launcher.attempt())
         else {

@@ -55,6 +55,7 @@ impl Publisher {
         mut status: BatchStatus,
     ) -> Result<Option<Duration>, ApiError> {
         self.complete(&mut status, batch.metadata.generation);
+        self.context.metrics.observe(&self.key, &status);
         // As JSON, in which the times of conditions have lost their fractions.
         if json!(status) == json!(self.stored) {
             return Ok(None);
@@ -84,6 +85,7 @@ impl Publisher {
         };
         status.conditions.clear();
         self.complete(&mut status, invalid.metadata.generation);
+        self.context.metrics.observe(&self.key, &status);
         if json!(status) == json!(self.stored) {
             return Ok(());
         }
@@ -191,6 +193,12 @@ impl Publisher {
     }
 }
 
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.context.metrics.forget(&self.key);
+    }
+}
+
 /// How long after the last write the change from `old` to `new` deserves another.
 fn spacing(old: &BatchStatus, new: &BatchStatus) -> Duration {
     let headline = |s: &BatchStatus| {
@@ -199,6 +207,7 @@ fn spacing(old: &BatchStatus, new: &BatchStatus) -> Duration {
             s.phase,
             s.reason.clone(),
             s.last_command.clone(),
+            s.notices.clone(),
         )
     };
     let is_at_work = matches!(new.phase, Phase::Running | Phase::Paused);

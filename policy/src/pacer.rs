@@ -36,6 +36,20 @@ impl Pacer {
     }
 }
 
+/// Rows that may be looked at for each row that may be changed, unless the budget says otherwise.
+const SCAN_MULTIPLE: f64 = 20.0;
+
+/// A guard that cuts the rate cuts scanning with it, which may be all that the batch is doing.
+pub fn scan_rate(budget: &tb_crd::Budget, rate: f64) -> f64 {
+    let Some(most) = budget.scan_rows_per_second.map(f64::from) else {
+        return rate * SCAN_MULTIPLE;
+    };
+    let rows = budget
+        .rows_per_second
+        .unwrap_or(budget.idle_rows_per_second());
+    most.min(rate * SCAN_MULTIPLE.max(most / f64::from(rows)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -20,11 +20,19 @@ pub struct Record {
     pub killed_at: Option<Timestamp>,
     /// Set by `suspend`, cleared by `resume`.
     pub held: bool,
+    /// When the hold lifts by itself.
+    pub held_until: Option<Timestamp>,
     /// The `runId` that a person has aborted, until that has been carried out.
     pub aborting: Option<String>,
     /// The latest tokens of each command.
     pub tokens: BTreeMap<String, Vec<String>>,
     pub receipt: Option<CommandReceipt>,
+}
+
+impl Record {
+    pub fn is_held(&self, now: Timestamp) -> bool {
+        self.held && self.held_until.is_none_or(|until| now < until)
+    }
 }
 
 /// One pass over the table.

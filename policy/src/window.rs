@@ -58,8 +58,15 @@ impl Calendar {
         })
     }
 
+    /// The zone of the window, or else UTC.
+    pub fn zone(&self) -> TimeZone {
+        self.0
+            .as_ref()
+            .map_or(TimeZone::UTC, |(_, zone)| zone.clone())
+    }
+
     /// The openings that end after `now`, for the next three years.
-    fn spans(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Timestamp)> {
+    pub(crate) fn spans(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Timestamp)> {
         const HORIZON_DAYS: usize = 3 * 366;
         self.0.iter().flat_map(move |(window, zone)| {
             let yesterday = zone.to_datetime(now).date().yesterday().ok();

@@ -25,3 +25,10 @@ labels: {{- include "tb.labels" . | nindent 2 }}
 {{- define "tb.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
+
+{{/* In JSON, each with its address filled in. */}}
+{{- define "tb.receivers" -}}
+{{- $receivers := deepCopy .Values.notifications.receivers }}
+{{- range $receivers }}{{ with .pagerDuty }}{{ $_ := set . "url" $.Values.notifications.pagerDutyUrl }}{{ end }}{{ end }}
+{{- toJson $receivers }}
+{{- end }}

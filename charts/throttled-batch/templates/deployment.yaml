@@ -39,6 +39,7 @@ spec:
             - --lease={{ .Release.Name }}
             - {{ printf "--worker=%s" (toJson $worker) | quote }}
             - {{ printf "--prometheus=%s" (toJson .Values.prometheus.endpoints) | quote }}
+            - {{ printf "--receivers=%s" (include "tb.receivers" .) | quote }}
             {{- if .Values.namespaced }}
             - --watch-namespace={{ .Release.Namespace }}
             {{- end }}

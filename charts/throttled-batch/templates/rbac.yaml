@@ -39,6 +39,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # For the checklist's count of neighbours.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
   # To learn why a Job cannot create its pods.
   - apiGroups: [""]
     resources: [events]

@@ -18,7 +18,7 @@ pub use dialect::{Dialect, Lock};
 pub use link::Link;
 pub use reply::{Reply, Row};
 pub use script::{Script, Slot};
-pub(crate) use tls::verifying_tls;
+pub use tls::verifying_tls;
 
 /// Starts every statement, so that a DBA can tell ours from online traffic.
 pub const TAG: &str = "/* throttled-batch */";

@@ -174,6 +174,14 @@ impl Script {
         self
     }
 
+    /// For people to read.
+    pub fn statements(&self) -> Vec<String> {
+        let statements = self.text.split(TAG).skip(1);
+        statements
+            .map(|sql| sql.trim().trim_end_matches(';').into())
+            .collect()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.checks.len()
     }

@@ -91,6 +91,10 @@ impl KeyShape {
         self.parts.iter().map(each).collect::<Vec<_>>().join(", ")
     }
 
+    pub fn is_one_integer(&self) -> bool {
+        matches!(&self.parts[..], [only] if only.is_integer())
+    }
+
     /// Changes whenever stored keys would be read or ordered in another way.
     pub fn identity(&self) -> String {
         self.parts

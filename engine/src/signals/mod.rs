@@ -7,6 +7,7 @@ mod custom;
 mod deadlocks;
 mod disk_reads;
 mod history_list;
+mod listener;
 mod lock_waits;
 mod online_p99;
 mod page_splits;
@@ -25,6 +26,7 @@ use tb_crd::{BatchSpec, Interval};
 use tb_policy::control::{Guard, Reading, Role, Threshold, Unit};
 
 use counters::{Counter, Snapshot};
+pub(crate) use listener::Listener;
 pub(crate) use panel::{Panel, Readings};
 
 use crate::{db::Server, secrets::Secrets};

@@ -1,4 +1,4 @@
-//! A batch's state, in four tables of the user's database.
+//! A batch's state, in five tables of the user's database.
 //!
 //! | Table | One row for each | Written by |
 //! | --- | --- | --- |
@@ -6,10 +6,12 @@
 //! | `throttled_batch_run` | run: its totals and outcome | both |
 //! | `throttled_batch_range` | piece of work left: its lease and checkpoint | workers |
 //! | `throttled_batch_skip` | row left out by `skip-rows` | workers |
+//! | `throttled_batch_history` | stretch of the latest run, for reports | the supervisor |
 
 mod batch;
 mod checkpoint;
 mod grant;
+mod history;
 mod peer;
 mod range;
 mod receipt;
@@ -20,11 +22,13 @@ mod tally;
 pub use batch::{Snapshot, Stored};
 pub use checkpoint::{Checkpoint, Deferral};
 pub use grant::{Allowance, Grant, Terms};
+pub use history::{Ledger, OpenRange, SkippedRow};
 pub use range::{Claim, Extent, Range};
 pub use receipt::Receipt;
 pub use run::{FinishedRun, Totals};
 use serde::de::DeserializeOwned;
 pub use tables::{Tables, create_tables};
+pub(crate) use tables::{exists, refuse_if_published};
 pub use tally::Tally;
 use tb_crd::Database;
 

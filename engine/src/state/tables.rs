@@ -18,6 +18,7 @@ pub struct Tables {
     pub run: String,
     pub range: String,
     pub skip: String,
+    pub history: String,
 }
 
 impl Tables {
@@ -41,21 +42,29 @@ impl Tables {
             run: name("_run"),
             range: name("_range"),
             skip: name("_skip"),
+            history: name("_history"),
             schema,
         })
     }
 
-    pub fn names(&self) -> [&str; 4] {
-        [&self.run, &self.range, &self.skip, &self.batch]
+    pub fn names(&self) -> [&str; 5] {
+        [
+            &self.run,
+            &self.range,
+            &self.skip,
+            &self.history,
+            &self.batch,
+        ]
     }
 
     /// The batch table comes last, so where it exists the others do.
-    pub fn definitions(&self) -> [String; 4] {
+    pub fn definitions(&self) -> [String; 5] {
         let Self {
             batch,
             run,
             range,
             skip,
+            history,
             ..
         } = self;
         let (name, text, options) = if self.dialect.is_postgres() {
@@ -98,6 +107,12 @@ impl Tables {
                 format!(
                     "run BIGINT NOT NULL; id BIGINT NOT NULL; batch {name} NOT NULL; row_key {text} NOT NULL; \
                  error {text} NOT NULL; PRIMARY KEY (run, id)"
+                ),
+            ),
+            create(
+                history,
+                format!(
+                    "batch {name} NOT NULL; began BIGINT NOT NULL; run BIGINT NOT NULL; point {text} NOT NULL; PRIMARY KEY (batch, began)"
                 ),
             ),
             create(
@@ -153,7 +168,7 @@ pub async fn create_tables(
     }
 }
 
-async fn exists(connection: &mut Connection, table: &str) -> Result<bool> {
+pub(crate) async fn exists(connection: &mut Connection, table: &str) -> Result<bool> {
     match connection
         .query(format!("SELECT 1 FROM {table} LIMIT 0"))
         .await
@@ -163,7 +178,10 @@ async fn exists(connection: &mut Connection, table: &str) -> Result<bool> {
     }
 }
 
-async fn refuse_if_published(connection: &mut Connection, schema: Option<&str>) -> Result<()> {
+pub(crate) async fn refuse_if_published(
+    connection: &mut Connection,
+    schema: Option<&str>,
+) -> Result<()> {
     let dialect = connection.dialect();
     if !dialect.is_postgres() {
         return Ok(());

@@ -3,7 +3,9 @@
 //! The operator and `kubectl tb run` both drive this one, and differ only in how they run workers.
 
 mod copies;
+mod diary;
 mod grant;
+mod launch;
 mod start;
 mod trouble;
 mod view;
@@ -73,6 +75,8 @@ pub(crate) enum Role {
     Command,
     /// Writes nothing.
     Watch,
+    /// Makes the launch checklist, and writes nothing.
+    Plan,
 }
 
 pub struct Supervisor {
@@ -92,6 +96,8 @@ pub struct Supervisor {
     foreign_lease: Option<Timestamp>,
     /// The spec that last passed the checks while waiting.
     checked: Option<BatchSpec>,
+    pub(crate) launch: launch::Launch,
+    diary: diary::Diary,
 }
 
 /// One reading of the database, and the record that is to follow it.
@@ -129,6 +135,8 @@ impl Supervisor {
             unrecorded: None,
             foreign_lease: None,
             checked: None,
+            launch: launch::Launch::default(),
+            diary: diary::Diary::default(),
         }
     }
 
@@ -138,6 +146,8 @@ impl Supervisor {
             Ok(step) => step,
             Err(error) => self.trouble(input, error),
         };
+        step.status.checklist = self.checklist();
+        Box::pin(self.keep_diary(&input.spec, &mut step)).await;
         self.status.clone_from(&step.status);
         let queued = step.status.reason == lifecycle::QUEUED;
         if queued {
@@ -216,6 +226,12 @@ impl Supervisor {
             calendar: &calendar,
             record: stored.record.clone(),
         };
+        if self.role == Role::Plan {
+            Box::pin(self.rehearse(&pass)).await?;
+            let description = Description::new(Phase::Pending, "Planned", "");
+            return Ok(Some(view::step(&pass, description, Workers::Unknown, REST)));
+        }
+        self.diary.see(&pass);
 
         if let Some(halt) = self
             .status
@@ -291,7 +307,10 @@ impl Supervisor {
             && matches!(standing, Standing::WaitingForWindow { .. })
             && self.checked.as_ref() != Some(spec)
         {
-            self.preflight(&pass).await?;
+            let (plan, params) = self.preflight(&pass).await?;
+            if lifecycle::current_run(&pass.record, pass.facts).is_none() {
+                self.clear_for_launch(&pass, &plan, &params).await?;
+            }
             pass.store
                 .tables
                 .ensure(linked(&mut self.link)?.connection().await?)

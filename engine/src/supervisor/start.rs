@@ -50,6 +50,7 @@ impl Supervisor {
     /// An unfinished run under another `runId` ends here, as aborted.
     pub(super) async fn start_run(&mut self, mut pass: Pass<'_>) -> Result<()> {
         let (plan, params) = self.preflight(&pass).await?;
+        self.clear_for_launch(&pass, &plan, &params).await?;
         let connection = linked(&mut self.link)?.connection().await?;
         let (store, facts) = (pass.store, pass.facts);
         let highest = plan.target.highest_key(connection).await?;

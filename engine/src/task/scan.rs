@@ -128,7 +128,7 @@ impl Target {
         )
     }
 
-    fn through_index(&self, script: &mut Script, index: &str) -> String {
+    pub(crate) fn through_index(&self, script: &mut Script, index: &str) -> String {
         if self.dialect.is_postgres() {
             script.push("SET LOCAL enable_seqscan = off");
         }

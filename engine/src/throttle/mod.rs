@@ -11,9 +11,10 @@ use jiff::Timestamp;
 use peers::{Neighbours, Peer, Peers};
 pub use quotas::{Quota, Quotas};
 use report::Limit;
-use tb_crd::{BatchSpec, Budget, Guards, OnlineTps, ThrottleStatus};
+use tb_crd::{BatchSpec, Guards, OnlineTps, ThrottleStatus};
 use tb_policy::{
     control::{self, Bound, Law, Usage},
+    pacer::scan_rate,
     share::{self, Claim},
 };
 use usage::Gauge;
@@ -27,8 +28,6 @@ use crate::{
     state::{Store, Tally},
 };
 
-/// Rows that may be looked at for each row that may be changed, unless the budget says otherwise.
-const SCAN_MULTIPLE: f64 = 20.0;
 /// How often a signal that could not be set up is tried again.
 const RESURVEY: Duration = Duration::from_secs(10);
 
@@ -36,7 +35,7 @@ const RESURVEY: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Shared {
     pub quotas: Quotas,
-    prometheus: Endpoints,
+    pub(crate) prometheus: Endpoints,
     neighbours: Neighbours,
 }
 
@@ -357,15 +356,4 @@ impl Drop for Throttle {
             self.shared.neighbours.remove(&self.batch);
         }
     }
-}
-
-/// A guard that cuts the rate cuts scanning with it, which may be all that the batch is doing.
-fn scan_rate(budget: &Budget, rate: f64) -> f64 {
-    let Some(most) = budget.scan_rows_per_second.map(f64::from) else {
-        return rate * SCAN_MULTIPLE;
-    };
-    let rows = budget
-        .rows_per_second
-        .unwrap_or(budget.idle_rows_per_second());
-    most.min(rate * SCAN_MULTIPLE.max(most / f64::from(rows)))
 }

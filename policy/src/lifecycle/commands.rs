@@ -1,9 +1,12 @@
 //! What each command does to the record.
 
-use tb_crd::{Command, CommandReceipt, Order};
+use tb_crd::{Command, CommandReceipt, Interval, Order};
 
 use super::{Facts, current_run, review::kill, task_changed};
-use crate::record::{HaltKind, Record};
+use crate::{
+    record::{HaltKind, Record},
+    window::Calendar,
+};
 
 /// Enough that a sync which brings back an older annotation repeats nothing.
 const TOKENS_KEPT: usize = 32;
@@ -18,7 +21,7 @@ pub fn obey(record: &mut Record, order: &Order, facts: &Facts) {
         return;
     }
     consume(record, order);
-    let answer = apply(record, order.command, facts);
+    let answer = apply(record, order, facts);
     record.receipt = Some(CommandReceipt {
         command: order.command.name().into(),
         token: order.token.clone(),
@@ -39,10 +42,10 @@ pub fn consume(record: &mut Record, order: &Order) {
 
 type Answer = Result<&'static str, &'static str>;
 
-fn apply(record: &mut Record, command: Command, facts: &Facts) -> Answer {
+fn apply(record: &mut Record, order: &Order, facts: &Facts) -> Answer {
     let over = facts.finished.is_some() && record.run.is_none() && record.halt.is_none();
     let changed = current_run(record, facts).is_some_and(|run| task_changed(run, facts));
-    match command {
+    match order.command {
         Command::Kill | Command::Abort | Command::Suspend if over => {
             Err("The run is already over.")
         }
@@ -56,11 +59,10 @@ fn apply(record: &mut Record, command: Command, facts: &Facts) -> Answer {
             (record.attempt, record.halt, record.held) = (None, None, false);
             Ok("The run ends here. Rows already changed stay changed.")
         }
-        Command::Suspend => {
-            record.held = true;
-            Ok("All shards stop until a resume.")
+        Command::Suspend => hold(record, &order.token, facts),
+        Command::Resume if !record.is_held(facts.now) => {
+            Err("It is not held by a suspend command.")
         }
-        Command::Resume if !record.held => Err("It is not held by a suspend command."),
         Command::Resume => {
             record.held = false;
             Ok("The hold is lifted.")
@@ -97,6 +99,41 @@ fn apply(record: &mut Record, command: Command, facts: &Facts) -> Answer {
             )
         }
     }
+}
+
+/// The token may end in `;for=2m` or `;until=next-window`.
+fn hold(record: &mut Record, token: &str, facts: &Facts) -> Answer {
+    let until = match token
+        .split_once(';')
+        .and_then(|(_, term)| term.split_once('='))
+    {
+        Some(("for", length)) => {
+            let length = length.parse::<Interval>().ok();
+            let until = length.and_then(|length| facts.now.checked_add(length.0).ok());
+            Some(until.ok_or("After `;for=` comes a length of time such as 2m.")?)
+        }
+        Some(("until", "next-window")) => {
+            let calendar = Calendar::new(facts.spec.window.as_ref()).ok();
+            let next = calendar.and_then(|calendar| {
+                calendar
+                    .spans(facts.now)
+                    .find(|(start, _)| *start > facts.now)
+            });
+            Some(
+                next.ok_or("It has no window to wait for. Use `suspend --for`.")?
+                    .0,
+            )
+        }
+        _ => None,
+    };
+    if until.is_some() && record.held && record.held_until.is_none() {
+        return Err("It is already held until a resume, and stays so.");
+    }
+    (record.held, record.held_until) = (true, until);
+    Ok(match until {
+        Some(_) => "All shards stop, and go on by themselves when the hold ends.",
+        None => "All shards stop until a resume.",
+    })
 }
 
 fn lift_halt(record: &mut Record, skip_failed: bool) {

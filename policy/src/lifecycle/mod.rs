@@ -143,8 +143,10 @@ fn obstacle(record: &Record, run: Option<&Run>, facts: &Facts) -> Option<Standin
         Standing::TaskChanged
     } else if spec.suspend {
         Standing::Suspended
-    } else if record.held {
-        Standing::Held
+    } else if record.is_held(now) {
+        record
+            .held_until
+            .map_or(Standing::Held, |until| Standing::HeldUntil { until })
     } else if let Some(max_rows) = spec
         .budget
         .max_rows

@@ -15,6 +15,9 @@ pub enum Standing {
     Finished(Outcome),
     Suspended,
     Held,
+    HeldUntil {
+        until: Timestamp,
+    },
     MaxRowsReached(u64),
     CoolingDown {
         until: Timestamp,
@@ -95,6 +98,12 @@ impl Standing {
                 "Held",
                 "A person suspended it. `kubectl tb resume` goes on.",
             ),
+            Self::HeldUntil { until } => {
+                let message = format!(
+                    "A person suspended it until {until:.0}. `kubectl tb resume` goes on sooner."
+                );
+                D::new(Phase::Suspended, "Held", message).until(*until)
+            }
             Self::MaxRowsReached(max_rows) => D::new(
                 Phase::Suspended,
                 "MaxRowsReached",

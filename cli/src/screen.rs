@@ -1,0 +1,245 @@
+//! The one screen that answers the on-call's questions about a batch.
+
+use console::style;
+use tb_crd::{BatchStatus, Harm, Phase, SignalStatus, ThrottleStatus, Verdict};
+use tb_policy::{history::unit, words::count};
+
+use crate::{
+    cluster::Found,
+    output::{Sheet, printable},
+    status::{phase, progress, time},
+};
+
+pub fn describe(batch: &Found) -> Sheet {
+    let (status, mut sheet) = (&batch.status, Sheet::new(10));
+    let heading = style(printable(&phase(status))).bold();
+    let heading = match status.phase {
+        Phase::Halted => heading.red(),
+        Phase::Running | Phase::Completed => heading.green(),
+        _ => heading.yellow(),
+    };
+    sheet.row("Batch", &format!("{}/{}", batch.namespace, batch.name));
+    sheet.styled("Phase", [heading.to_string()]);
+    if status.observed_generation == Some(-1) {
+        sheet.row("Why", "The operator has not seen it yet. Is it running?");
+    }
+    sheet.row("Why", &status.message);
+    sheet.list("Resumes", status.resumes_at.map(time));
+    if let Some(run) = &status.run {
+        sheet.row("Progress", &progress(status));
+        let id = if run.id.is_empty() {
+            String::new()
+        } else {
+            format!("{}, ", run.id)
+        };
+        let ended = run
+            .finished_at
+            .map(|at| format!(", ended {}", time(at)))
+            .unwrap_or_default();
+        let counts = format!(
+            "attempt {}, {} rollovers, {} retries",
+            run.attempt, status.rollovers, status.retries
+        );
+        sheet.row(
+            "Run",
+            &format!("{id}started {}{ended}; {counts}", time(run.started_at)),
+        );
+        let params: Vec<_> = run
+            .params
+            .iter()
+            .map(|(name, value)| format!("{name} = {value}"))
+            .collect();
+        sheet.row("Params", &params.join("; "));
+    }
+    if let Some(grant) = &status.throttle {
+        let tps = grant
+            .online_tps
+            .map(|tps| format!("; {tps} online write TPS"))
+            .unwrap_or_default();
+        sheet.row(
+            "Shards",
+            &format!(
+                "{} at work, granted {} rows/s{tps}",
+                grant.active_shards,
+                count(grant.rows_per_second as f64)
+            ),
+        );
+        let (guards, measured): (Vec<_>, Vec<_>) = grant
+            .signals
+            .iter()
+            .partition(|signal| signal.limit.is_some());
+        sheet.styled("Guards", guards.into_iter().map(gauge));
+        let measured: Vec<_> = measured
+            .iter()
+            .map(|signal| format!("{} {}", signal.name, signal.reading))
+            .collect();
+        sheet.row("Signals", &measured.join(", "));
+    }
+    let degraded = status
+        .conditions
+        .iter()
+        .filter(|condition| condition.type_ == "GuardsDegraded");
+    sheet.list(
+        "Degraded",
+        degraded.map(|condition| condition.message.clone()),
+    );
+    sheet.row("Harm", &harm(status));
+    let checks = status
+        .checklist
+        .iter()
+        .flat_map(|checklist| &checklist.checks);
+    let warnings: Vec<_> = checks
+        .filter(|check| check.verdict == Verdict::Warn)
+        .map(|check| &*check.name)
+        .collect();
+    sheet.list(
+        "Checklist",
+        (!warnings.is_empty()).then(|| format!("warned of: {}", warnings.join(", "))),
+    );
+    sheet.list(
+        "Unsent",
+        status.notices.iter().filter_map(|notice| {
+            Some(format!(
+                "to {}: {}",
+                notice.receiver,
+                notice.error.as_ref()?
+            ))
+        }),
+    );
+    sheet.list(
+        "Command",
+        status
+            .last_command
+            .iter()
+            .map(|receipt| format!("{}: {}", receipt.command, receipt.message)),
+    );
+    if let Some((verb, purpose)) = next(status) {
+        let which = match &batch.file {
+            Some(file) => format!("-f {file}"),
+            None => format!("{} -n {}", batch.name, batch.namespace),
+        };
+        let verb = if batch.file.is_some() && verb.starts_with("retry") {
+            format!("run --{verb}")
+        } else {
+            verb.into()
+        };
+        sheet.verbatim("Next", &[format!("kubectl tb {verb} {which}  # {purpose}")]);
+    }
+    sheet
+}
+
+fn gauge(signal: &SignalStatus) -> String {
+    const CELLS: usize = 10;
+    let (value, limit) = (signal.value.unwrap_or(0.0), signal.limit.unwrap_or(0.0));
+    let used = if value > 0.0 {
+        (value / limit).clamp(0.0, 1.0)
+    } else {
+        0.0
+    };
+    let filled = (used * CELLS as f64).round() as usize;
+    let bar = style("█".repeat(filled) + &"░".repeat(CELLS - filled));
+    let (bar, verdict) = match (value > limit, signal.reading == "unknown") {
+        (true, _) => (bar.red(), " OVER"),
+        (_, true) => (bar.red(), ""),
+        _ if used > 0.8 => (bar.yellow(), ""),
+        _ => (bar.green(), ""),
+    };
+    let (name, reading) = (printable(&signal.name), printable(&signal.reading));
+    format!(
+        "{name:<20} {bar} {reading} of {}{verdict}",
+        unit(&signal.name).show(limit)
+    )
+}
+
+fn harm(status: &BatchStatus) -> String {
+    let Some(ThrottleStatus {
+        harm,
+        harm_began_at_rows_per_second: began,
+        deadlocks,
+        signals,
+        ..
+    }) = &status.throttle
+    else {
+        return match status.phase {
+            Phase::Completed | Phase::Aborted => String::new(),
+            _ => "Not this batch's: it is changing no rows.".into(),
+        };
+    };
+    let guarded = || {
+        signals
+            .iter()
+            .filter_map(|signal| Some((signal.value?, signal.limit?)))
+    };
+    let mut text = String::from(match harm {
+        Some(Harm::Own) => "This batch's own: the last breach cleared when it stopped.",
+        Some(Harm::NotOwn) => "Not this batch's: the last breach went on with it stopped.",
+        None if guarded().any(|(value, limit)| value > limit) => {
+            "Not known yet: a guard is over its limit."
+        }
+        None if guarded().next().is_none() => "Not known: no guard has a reading and a limit.",
+        None => "None seen: every guard with a reading is within its limit.",
+    });
+    text.extend(began.map(|rate| format!(" Guards pushed back at {} rows/s.", count(rate as f64))));
+    if deadlocks.online + deadlocks.batch > 0 {
+        text += &format!(
+            " Deadlocks rolled back {} online and {} of its own.",
+            deadlocks.online, deadlocks.batch
+        );
+    }
+    text
+}
+
+/// The verb to type next, and what for.
+fn next(status: &BatchStatus) -> Option<(&'static str, &'static str)> {
+    Some(match (status.phase, status.reason.as_str()) {
+        (Phase::Running, _) => ("suspend --for 2m", "to see if it is the cause"),
+        (Phase::Paused, _) => ("status --watch", "it goes on by itself"),
+        (Phase::Suspended, "Held") => ("resume", "to go on"),
+        (Phase::Halted, "BadRows") => ("skip-rows", "or mend the rows, then retry"),
+        (Phase::Halted, "TaskChanged") => ("retry --from-checkpoint", "or give it a new runId"),
+        (Phase::Halted, _) if status.message.contains("kubectl tb retry") => {
+            ("retry", "when it is safe to go on")
+        }
+        (Phase::Halted, _) => ("plan", "to check it once it is mended"),
+        (Phase::Completed | Phase::Aborted, _) => ("report", "for the run's charts"),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_paused_batch_shows_each_guard_against_its_limit_and_whose_harm_it_is() {
+        console::set_colors_enabled(false);
+        let status = json!({
+            "phase": "Paused", "reason": "GuardBreached", "message": "onlineP99 is over.\u{1b}[2J",
+            "throttle": {"limitedBy": "onlineP99", "harm": "NotOwn", "signals": [
+                {"name": "onlineP99", "reading": "61ms", "value": 0.061, "limit": 0.005},
+                {"name": "historyListLength", "reading": "120", "value": 120, "limit": 500},
+                {"name": "activeThreads", "reading": "3", "value": 3},
+            ]},
+        });
+        let status = serde_json::from_value(status).unwrap();
+        let batch = Found {
+            namespace: "shop".into(),
+            name: "purge".into(),
+            file: None,
+            status,
+        };
+        let expected = "\
+Batch     shop/purge
+Phase     Paused (GuardBreached)
+Why       onlineP99 is over.\u{fffd}[2J
+Shards    0 at work, granted 0 rows/s
+Guards    onlineP99            ██████████ 61ms of 5ms OVER
+          historyListLength    ██░░░░░░░░ 120 of 500
+Signals   activeThreads 3
+Harm      Not this batch's: the last breach went on with it stopped.
+Next      kubectl tb status --watch purge -n shop  # it goes on by itself";
+        assert_eq!(describe(&batch).finish(), expected);
+    }
+}

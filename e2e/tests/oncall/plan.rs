@@ -1,0 +1,148 @@
+use tb_e2e::{
+    load::{Load, Options, TABLE, seed},
+    *,
+};
+
+#[track_caller]
+fn plan(db: &Db, batch: &Manifest) -> Value {
+    Tb::new(&db.url).call("plan -o json", batch).status
+}
+
+#[track_caller]
+fn expect(plan: &Value, name: &str, verdict: &str, words: &str) {
+    let checks = plan["checks"]
+        .as_array()
+        .unwrap_or_else(|| panic!("no checks: {plan}"));
+    let found = |check: &Value| {
+        check["name"] == name
+            && check["verdict"] == verdict
+            && check["message"].as_str().unwrap().contains(words)
+    };
+    assert!(
+        checks.iter().any(found),
+        "no {verdict} of {name} with {words:?}: {plan:#}"
+    );
+}
+
+on_each! {
+    fn a_plan_measures_everything_and_writes_nothing(db: Db) {
+        db.counters("t", 3000);
+        db.exec(db.kind.pick(
+            "CREATE TRIGGER audit BEFORE UPDATE ON t FOR EACH ROW SET NEW.n = NEW.n",
+            "CREATE TRIGGER audit BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+        ));
+        let batch = Manifest::update("t", "id <= :last", "n = n + 1")
+            .with("params.last", "500 * 2")
+            .with("impact.hotRows", "id > 980")
+            .with("guards.defaults", true);
+        let plan = plan(&db, &batch);
+        assert!(!plan.to_string().contains("Not measured"), "{plan:#}");
+        assert_eq!((&plan["estimatedRows"], &plan["params"]["last"]), (&json!(1000), &json!("1000")));
+        assert_eq!(plan["sampleKeys"][0], "id = 1");
+        assert!(plan["sql"].to_string().contains("n = n + 1"));
+        expect(&plan, "Collisions", "Warn", "20 of 1,000");
+        expect(&plan, "Side effects", "Warn", "audit");
+        expect(&plan, "Privileges", "Pass", "create");
+        assert_eq!(db.count("t WHERE n > 0"), 0);
+        assert!(db.try_rows("SELECT 1 FROM throttled_batch").is_err());
+    }
+
+    fn estimates_are_within_a_fifth_on_skewed_and_sparse_tables(db: Db) {
+        // More rows than a sample takes: dense keys, a vast gap, then thin ones.
+        db.exec(&format!(
+            "CREATE TABLE t (id BIGINT PRIMARY KEY, n INT NOT NULL);
+             INSERT INTO t SELECT CASE WHEN i <= 300000 THEN i ELSE i * i END, i FROM {};
+             CREATE INDEX by_n ON t (n)",
+            db.series(400_000)
+        ));
+        db.analyze("t");
+        for (condition, index) in [("n + 0 > 390000", false), ("n % 397 = 0", false), ("n BETWEEN 777 AND 800", true)] {
+            let plan = plan(&db, &Manifest::delete("t", condition));
+            let ratio = plan["estimatedRows"].as_f64().unwrap() / db.count(&format!("t WHERE {condition}")) as f64;
+            assert!((0.8..1.2).contains(&ratio), "{condition}: {ratio}: {plan:#}");
+            expect(&plan, "Key", "Warn", if index { "task.index: by_n" } else { "in a sample of" });
+        }
+    }
+
+    fn a_key_that_is_no_integer_is_estimated_too(db: Db) {
+        db.exec(&format!(
+            "CREATE TABLE t (id VARCHAR(40) PRIMARY KEY, n INT NOT NULL); INSERT INTO t SELECT CONCAT(i + 1000000, 'k'), i FROM {}",
+            db.series(260_000)
+        ));
+        db.analyze("t");
+        let plan = plan(&db, &Manifest::delete("t", "n % 10 = 0"));
+        assert!((20_800..31_200).contains(&plan["estimatedRows"].as_u64().unwrap()), "{plan:#}");
+        expect(&plan, "Collisions", "Pass", "0 of 2,000");
+    }
+
+    fn busy_rows_and_a_budget_over_three_times_online_writes_are_warnings(db: Db) {
+        seed(&db.url, 500, 100).unwrap();
+        let _load = Load::start(&db.url, Options::new(100, 600)).unwrap();
+        eventually("the load writes", || db.count(&format!("{TABLE} WHERE touches > 0")) > 0);
+        let plan = plan(&db, &Manifest::increment(TABLE));
+        expect(&plan, "Budget", "Warn", "online write TPS");
+        expect(&plan, "Collisions", "Warn", "sampled matching rows changed");
+    }
+
+    fn a_refusal_is_the_same_in_a_plan_and_in_a_run(db: Db) {
+        db.counters("t", 5000);
+        let tb = Tb::new(&db.url);
+        let batch = Manifest::increment("t")
+            .with("budget.rowsPerSecond", 1)
+            .with_yaml("window", "{start: '01:00', end: '02:00'}")
+            .with("failurePolicy.onWindowEnd", "Halt");
+        let arithmetic = "5,000 rows ÷ 1 a second = 83 min, against 54 min";
+        tb.call("plan", &batch).refused().says(arithmetic);
+        tb.call("run --no-wait", &batch).refused().because("ChecklistFailed").says(arithmetic);
+        tb.call("plan", &Manifest::increment("gone")).refused().says("TableNotFound");
+        assert_eq!(db.count("t WHERE n > 0"), 0);
+    }
+
+    fn an_account_that_cannot_keep_state_is_refused(db: Db) {
+        db.counters("t", 10);
+        let account = db.account("secret");
+        db.exec(&format!("GRANT SELECT, UPDATE ON t TO {account}"));
+        if db.kind.is_postgres() {
+            db.exec("REVOKE CREATE ON SCHEMA public FROM PUBLIC");
+        }
+        Tb::new(&db.url_as(&account, "secret")).call("plan", &Manifest::increment("t")).refused().says("kubectl tb schema");
+    }
+}
+
+#[test]
+fn scheduled_events_count_as_neighbours_at_their_hour() {
+    let db = Db::new(Kind::MySql);
+    db.counters("t", 10);
+    db.exec(
+        "SET time_zone = '+08:00';
+         CREATE EVENT inside ON SCHEDULE EVERY 1 DAY STARTS '2020-01-01 09:30:00' DO DO 1;
+         CREATE EVENT outside ON SCHEDULE EVERY 1 DAY STARTS '2020-01-01 01:30:00' DO DO 1",
+    );
+    let batch = Manifest::increment("t").with_yaml("window", "{start: '01:00', end: '02:00'}");
+    let plan = plan(&db, &batch.with("impact.otherScheduledJobs", 10));
+    expect(&plan, "Neighbours", "Warn", &format!("{}.inside", db.name));
+    assert!(!plan.to_string().contains("outside"), "{plan:#}");
+}
+
+#[test]
+fn a_plan_reads_as_a_checklist() {
+    let db = Db::new(Kind::Postgres);
+    db.counters("t", 3);
+    let text = Tb::new(&db.url)
+        .call("plan", &Manifest::delete("t", "true"))
+        .exits(0)
+        .stdout;
+    let expected = "\
+pass   Key            By key (id), it examines 3 rows to match 3 (counted).
+";
+    let ending = "\
+warn   Guards         None. Only the budget protects online traffic.
+pass   On failure     Every chunk is a checkpoint. The first error halts it until a person says retry. After a kill nothing starts for 0s.
+pass   Privileges     The server accepts every statement, and the account may create the state tables.
+";
+    assert!(text.contains(expected) && text.contains(ending), "{text}");
+    assert!(
+        text.contains("Matching keys         id = 1; id = 2; id = 3\nSQL of a chunk  "),
+        "{text}"
+    );
+}

@@ -1,0 +1,186 @@
+//! Measures what the launch checklist judges. It writes nothing, and every read is bounded.
+
+mod neighbours;
+mod rows;
+mod server;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde::Serialize;
+pub(crate) use server::state_tables;
+use tb_crd::{BatchSpec, Checklist};
+use tb_policy::checklist::{Measured, Neighbourhood, Survey};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    Result,
+    db::{Link, Script},
+    keys::Key,
+    params::{self, Params},
+    secrets::Secrets,
+    signals::Listener,
+    sql::Fragment,
+    state::Store,
+    task::Plan,
+    throttle::Shared,
+};
+
+const SHOWN_KEYS: usize = 5;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// Lists the scheduled work that the database does not know of.
+pub type Surroundings = Arc<dyn Fn() -> BoxFuture<'static, Neighbourhood> + Send + Sync>;
+
+/// What `plan` shows.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    #[serde(flatten)]
+    pub checklist: Checklist,
+    pub params: BTreeMap<String, String>,
+    pub sample_keys: Vec<String>,
+    /// The statements of a chunk of those keys.
+    pub sql: Vec<String>,
+}
+
+/// A batch that has passed its preflight.
+pub(crate) struct Subject<'a> {
+    pub spec: &'a BatchSpec,
+    pub plan: &'a Plan,
+    pub params: &'a Params,
+    pub store: &'a Store,
+    pub secrets: &'a Arc<dyn Secrets>,
+    pub shared: &'a Shared,
+    pub now: Timestamp,
+}
+
+impl Subject<'_> {
+    /// Watches traffic for at least `listen`. Also returns a few of the matching keys.
+    pub async fn survey(
+        &self,
+        link: &mut Link,
+        mut neighbourhood: Neighbourhood,
+        listen: Duration,
+    ) -> Result<(Survey, Vec<Key>)> {
+        let (target, started) = (&self.plan.target, Instant::now());
+        let hot = self.hot_rows(link).await?;
+        let mut listener = self.listener(link).await?;
+        listener
+            .read(link.connection().await?, self.now, None)
+            .await?;
+
+        let mut sampler = rows::Sampler::new(target, hot);
+        let index = sampler.best_index(link).await;
+        let rows = measured(sampler.estimate(link, index.as_ref()).await);
+        let watch = sampler.watch(link).await;
+        let table_rows = rows.as_ref().map_or(0.0, |rows| rows.counts.rows);
+        let capacity = measured(server::capacity(link, target, table_rows).await);
+        let side_effects = measured(server::side_effects(link, self.plan).await);
+        neighbours::add(link, self.store, &mut neighbourhood).await;
+
+        let readings = loop {
+            sleep(LOOK_EVERY.min(listen)).await;
+            let connection = link.connection().await?;
+            let readings = listener
+                .read(
+                    connection,
+                    self.now + started.elapsed(),
+                    Some(Duration::ZERO),
+                )
+                .await?;
+            let patience = if readings.starting {
+                listen * 3
+            } else {
+                listen
+            };
+            if started.elapsed() >= patience {
+                break readings;
+            }
+        };
+        let watched = match watch {
+            Ok(watch) => measured(sampler.look_again(link, watch).await),
+            Err(error) => Err(error.to_string()),
+        };
+        let no_count = || "the server does not count write transactions for this account".into();
+        let survey = Survey {
+            online_tps: readings.online_tps.and_then(|tps| tps.ok_or_else(no_count)),
+            key: target.key.columns.clone(),
+            rows,
+            watched,
+            index,
+            capacity,
+            neighbourhood,
+            side_effects,
+            guards: readings.guards,
+            guard_gaps: Vec::from_iter(listener.degraded()),
+        };
+        Ok((survey, sampler.keys.into_iter().take(SHOWN_KEYS).collect()))
+    }
+
+    pub fn preview(&self, checklist: Checklist, keys: &[Key]) -> Result<Preview> {
+        let Plan { target, action, .. } = self.plan;
+        // Rows that go to another server have no statements until they have been copied.
+        let sql = if keys.is_empty() || self.spec.task.distant_archive().is_some() {
+            action
+                .samples(target)?
+                .into_iter()
+                .map(|(_, sql)| sql)
+                .collect()
+        } else {
+            let mut script = Script::new(target.dialect);
+            self.plan.apply_to_all(&mut script, keys, None)?;
+            script.statements()
+        };
+        Ok(Preview {
+            checklist,
+            params: self
+                .params
+                .iter()
+                .map(|(name, param)| (name.clone(), param.shown.clone()))
+                .collect(),
+            sample_keys: keys.iter().map(|key| target.key.show(key)).collect(),
+            sql,
+        })
+    }
+
+    /// `impact.hotRows`, once the server has accepted it.
+    async fn hot_rows(&self, link: &mut Link) -> Result<Option<String>> {
+        const FIELD: &str = "impact.hotRows";
+        let Some(text) = self
+            .spec
+            .impact
+            .as_ref()
+            .and_then(|impact| impact.hot_rows.as_ref())
+        else {
+            return Ok(None);
+        };
+        let target = &self.plan.target;
+        let hot = params::bind(
+            &Fragment::expression(FIELD, text, target.syntax)?,
+            self.params,
+        )?;
+        let explain = format!("EXPLAIN SELECT 1 FROM {} WHERE ({hot})", target.table_sql());
+        let explained = link.connection().await?.query(explain).await;
+        explained.map_err(|error| error.into_refusal(FIELD))?;
+        Ok(Some(format!("({hot})")))
+    }
+
+    /// The batch's own signals and, where it can be read, online TPS.
+    async fn listener(&self, link: &mut Link) -> Result<Listener> {
+        let connection = link.connection().await?;
+        let mut counting = self.spec.clone();
+        counting.budget.online_tps_multiple.get_or_insert(1.0);
+        match Listener::new(connection, &counting, self.secrets, self.shared).await {
+            Err(error) if error.is_refusal() => {
+                Listener::new(connection, self.spec, self.secrets, self.shared).await
+            }
+            listener => listener,
+        }
+    }
+}
+
+fn measured<T>(result: Result<T>) -> Measured<T> {
+    result.map_err(|error| error.to_string())
+}
