@@ -493,6 +493,22 @@ spec:
                     - max
                     type: object
                 type: object
+              impact:
+                description: What the launch checklist cannot find out by itself.
+                properties:
+                  hotRows:
+                    description: One SQL condition that picks the rows that online traffic is using. Without it, a sample is watched for changes.
+                    maxLength: 16384
+                    minLength: 1
+                    type: string
+                  otherScheduledJobs:
+                    default: 0
+                    description: How many scheduled jobs share the window that neither the cluster nor the database knows of.
+                    format: int64
+                    maximum: 100000
+                    minimum: 0
+                    type: integer
+                type: object
               params:
                 additionalProperties:
                   maxLength: 16384
@@ -850,6 +866,57 @@ spec:
               observedGeneration: -1
             description: A view of the state that the batch keeps in its database.
             properties:
+              checklist:
+                description: The launch checklist, as made before the latest run.
+                properties:
+                  checkedAt:
+                    description: When it was made, by the database's clock.
+                    format: date-time
+                    type: string
+                  checks:
+                    description: Each check, with its arithmetic.
+                    items:
+                      properties:
+                        message:
+                          description: What was found, and what to do about it.
+                          type: string
+                        name:
+                          description: What was checked.
+                          type: string
+                        verdict:
+                          description: "`Refuse` keeps the run from starting; `Warn` does not."
+                          enum:
+                          - Pass
+                          - Warn
+                          - Refuse
+                          type: string
+                      required:
+                      - message
+                      - name
+                      - verdict
+                      type: object
+                    type: array
+                  estimatedRows:
+                    description: About how many rows match.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  finishesAt:
+                    description: When the run would end at its full budget.
+                    format: date-time
+                    type: string
+                  verdict:
+                    description: The worst of its checks.
+                    enum:
+                    - Pass
+                    - Warn
+                    - Refuse
+                    type: string
+                required:
+                - checkedAt
+                - checks
+                - verdict
+                type: object
               conditions:
                 description: The usual Kubernetes conditions.
                 items:
@@ -908,6 +975,40 @@ spec:
                 default: ""
                 description: Why it is in that phase, and what to do about it.
                 type: string
+              notices:
+                description: What the chart's receivers have been told of a halt.
+                items:
+                  description: One halt, for one receiver. It stays until the receiver knows that the halt is over.
+                  properties:
+                    delivered:
+                      default: false
+                      description: Whether the receiver has accepted news of the halt.
+                      type: boolean
+                    error:
+                      description: Why the last delivery failed.
+                      type: string
+                    key:
+                      default: ""
+                      description: Identifies the halt, so that a receiver can drop repeats.
+                      type: string
+                    message:
+                      default: ""
+                      description: The message of the halt.
+                      type: string
+                    over:
+                      default: false
+                      description: Whether the halt has ended.
+                      type: boolean
+                    reason:
+                      default: ""
+                      description: The reason of the halt.
+                      type: string
+                    receiver:
+                      default: ""
+                      description: Its name in the chart's values.
+                      type: string
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this describes.
                 format: int64
