@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tb_crd::{Command, Interval, Phase};
 use tb_policy::history::{self, Point};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     Common, Target, control,
@@ -57,6 +57,7 @@ pub async fn suspend(
         return Ok(exit);
     }
     note("Watching latency until the hold ends. Ctrl-C leaves the hold as it is.");
+    let start = Instant::now();
     let (mut earlier, mut during) = (None, Vec::<Point>::new());
     loop {
         let status = feed.poll().await?.status;
@@ -69,7 +70,11 @@ pub async fn suspend(
         if !held.is_empty() {
             during = held.to_vec();
         }
-        if status.phase != Phase::Suspended || status.resumes_at.is_none() {
+        let is_held = status.phase == Phase::Suspended && status.resumes_at.is_some();
+        // It is pending until its supervisor has heard of the hold.
+        let may_be_held =
+            status.phase == Phase::Pending && Some(Interval(start.elapsed())) < length;
+        if !is_held && !may_be_held {
             break;
         }
         sleep(Duration::from_millis(500)).await;
