@@ -11,7 +11,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 pub(crate) use server::state_tables;
 use tb_crd::{BatchSpec, Checklist};
-use tb_policy::checklist::{Measured, Neighbourhood, Survey};
+use tb_policy::{
+    checklist::{Measured, Neighbourhood, Survey},
+    control::Reading,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -20,7 +23,7 @@ use crate::{
     keys::Key,
     params::{self, Params},
     secrets::Secrets,
-    signals::Listener,
+    signals::{FIRST_READING, Listener},
     sql::Fragment,
     state::Store,
     task::Plan,
@@ -75,12 +78,13 @@ impl Subject<'_> {
         let index = sampler.best_index(link).await;
         let rows = measured(sampler.estimate(link, index.as_ref()).await);
         let watch = sampler.watch(link).await;
+        let watching = Instant::now();
         let table_rows = rows.as_ref().map_or(0.0, |rows| rows.counts.rows);
         let capacity = measured(server::capacity(link, target, table_rows).await);
         let side_effects = measured(server::side_effects(link, self.plan).await);
         neighbours::add(link, self.store, &mut neighbourhood).await;
 
-        let readings = loop {
+        let mut readings = loop {
             sleep(LOOK_EVERY.min(listen)).await;
             let connection = link.connection().await?;
             let readings = listener
@@ -90,15 +94,18 @@ impl Subject<'_> {
                     Some(Duration::ZERO),
                 )
                 .await?;
-            let patience = if readings.starting {
-                listen * 3
-            } else {
-                listen
-            };
-            if started.elapsed() >= patience {
+            // Of the signals, only online TPS can decide a refusal.
+            let awaited = self.spec.budget.online_tps.is_some() && readings.online_tps == Ok(None);
+            if watching.elapsed() >= if awaited { listen * 3 } else { listen } {
                 break readings;
             }
         };
+        // A signal that needs longer for its first reading is not thereby unreadable.
+        for guard in &mut readings.guards {
+            if guard.reading == Reading::Unknown(FIRST_READING.into()) {
+                guard.reading = Reading::Idle;
+            }
+        }
         let watched = match watch {
             Ok(watch) => measured(sampler.look_again(link, watch).await),
             Err(error) => Err(error.to_string()),

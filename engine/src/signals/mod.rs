@@ -27,7 +27,7 @@ use tb_policy::control::{Guard, Reading, Role, Threshold, Unit};
 
 use counters::{Counter, Snapshot};
 pub(crate) use listener::Listener;
-pub(crate) use panel::{Panel, Readings};
+pub(crate) use panel::{FIRST_READING, Panel, Readings};
 
 use crate::{db::Server, secrets::Secrets};
 

@@ -18,7 +18,7 @@ use crate::{
     db::{Connection, Dialect},
 };
 
-const FIRST_READING: &str = "it has no reading yet";
+pub(crate) const FIRST_READING: &str = "it has no reading yet";
 
 pub(crate) struct Panel {
     watches: Vec<Watch>,
