@@ -92,6 +92,8 @@ pub struct Supervisor {
     active: Option<grant::Active>,
     /// An error that the database could not be told of, with the attempt that it ended.
     unrecorded: Option<trouble::Unrecorded>,
+    /// Whether the record had no attempt when it was last read.
+    between_attempts: bool,
     /// The end of someone else's lease, as first seen.
     foreign_lease: Option<Timestamp>,
     /// The spec that last passed the checks while waiting.
@@ -133,6 +135,7 @@ impl Supervisor {
             },
             active: None,
             unrecorded: None,
+            between_attempts: false,
             foreign_lease: None,
             checked: None,
             launch: launch::Launch::default(),
@@ -198,6 +201,7 @@ impl Supervisor {
             .read(spec.run_id.as_deref().unwrap_or_default())
             .await?;
         let stored = &snapshot.stored;
+        self.between_attempts = stored.record.attempt.is_none();
         let unrecorded = self
             .unrecorded
             .as_ref()

@@ -126,7 +126,11 @@ impl Supervisor {
         }
         Step {
             status,
-            workers: Workers::Unknown,
+            workers: if self.between_attempts && refused {
+                Workers::Stop
+            } else {
+                Workers::Unknown
+            },
             wake_in,
             refused,
         }
