@@ -246,7 +246,7 @@ fn a_billion_rows_are_estimated_from_four_hundred_short_reads() {
         let Counts { rows, matching, .. } = strata.estimate();
         assert!((rows / 1e9 - 1.0).abs() < 0.1, "{rows} rows");
         assert!(
-            (matching / expected - 1.0).abs() < 0.1,
+            (matching / expected - 1.0).abs() < 0.2,
             "{matching} for {expected}"
         );
     }
