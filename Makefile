@@ -2,7 +2,7 @@
 scripts := e2e/scripts
 FLAVORS ?= mysql-8.0 mysql-8.4 mysql-9 mariadb postgres-14 postgres-15 postgres-16 postgres-17 postgres-18
 
-.PHONY: help demo demo-local test matrix faults up down image
+.PHONY: help demo demo-local test matrix faults bench up down image
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -24,6 +24,9 @@ matrix: ## The data and archive tests on every database version, or on those in 
 
 faults: ## The fault test, with 1,050 faults
 	@TB_FAULTS=70 NEXTEST_PROFILE=faults $(scripts)/on-databases.sh 'test(ledger::)' mysql-8.0 mariadb postgres-18
+
+bench: ## The benchmarks, or those in BENCH; all take over an hour on a quiet machine (root)
+	@$(scripts)/bench.sh $(BENCH)
 
 up: ## Leave a cluster, databases, Prometheus and the operator running (root)
 	@$(scripts)/up.sh .local

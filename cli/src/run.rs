@@ -175,7 +175,9 @@ impl Judge {
                 self.no_wait.then_some(Exit::WorkLeft)
             }
             Phase::Aborted | Phase::Suspended => Some(Exit::WorkLeft),
-            Phase::WaitingForWindow | Phase::CoolingDown => self.no_wait.then_some(Exit::WorkLeft),
+            Phase::Scheduled | Phase::WaitingForWindow | Phase::CoolingDown => {
+                self.no_wait.then_some(Exit::WorkLeft)
+            }
             Phase::Pending | Phase::Running | Phase::Paused => None,
         }
     }

@@ -62,6 +62,11 @@ pub struct BatchSpec {
     #[serde(default)]
     #[schemars(range(min = -1_000_000, max = 1_000_000))]
     pub priority: i32,
+    /// A cron expression of five fields, in `window.timeZone` or else UTC. Each tick starts a run, unless one is unfinished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 128))]
+    #[x_kube(validation = Rule::new("self.matches(r'^\\s*(@[a-z]+|(\\S+\\s+){4}\\S+)\\s*$')").message("schedule has five fields: minute, hour, day of month, month, day of week"))]
+    pub schedule: Option<String>,
     /// The hours in which the batch may write. Without it, any time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,

@@ -28,11 +28,14 @@ pub struct BatchStatus {
     /// The current run, or the last one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunStatus>,
+    /// The last ten runs that ended, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<PastRun>,
     /// How often the window has shut with work left.
     pub rollovers: u32,
     /// How many retries `onError: Retry` has used.
     pub retries: u32,
-    /// When the window opens, the cooldown ends or the next retry is due.
+    /// When the schedule fires, the window opens, the cooldown ends or the next retry is due.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Time>")]
     pub resumes_at: Option<Timestamp>,
@@ -57,6 +60,7 @@ pub struct BatchStatus {
 pub enum Phase {
     #[default]
     Pending,
+    Scheduled,
     WaitingForWindow,
     Running,
     Paused,
@@ -158,7 +162,7 @@ pub struct SignalStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunStatus {
-    /// Its `runId`, or empty.
+    /// Its `runId` and, after an `@`, the tick that started it.
     pub id: String,
     /// When it started, by the database's clock.
     #[schemars(with = "Time")]
@@ -172,6 +176,21 @@ pub struct RunStatus {
     pub params: BTreeMap<String, String>,
     /// The number of the batch's latest attempt.
     pub attempt: u32,
+}
+
+/// A run that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PastRun {
+    /// Its `runId` and, after an `@`, the tick that started it.
+    pub id: String,
+    /// `Completed` or `Aborted`.
+    pub outcome: String,
+    /// When it ended.
+    #[schemars(with = "Time")]
+    pub finished_at: Timestamp,
+    /// Rows that the task was applied to.
+    pub rows_done: u64,
 }
 
 /// What became of a command.

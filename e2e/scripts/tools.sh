@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # tools.sh SET...   Installs what is missing of each set, after saying what that is.
-# Sets: cluster, lint, prometheus, pgbouncer, mariadb, mysql-{8.0,8.4,9}, postgres-{14..18}.
+# Sets: cluster, lint, prometheus, pgbouncer, pt-archiver, mariadb, mysql-{8.0,8.4,9}, postgres-{14..18}.
 . "$(dirname "$0")/lib.sh"
 
 declare -A conda_packages=(
@@ -75,6 +75,7 @@ for set; do
       unpack_from_apt containerd runc containernetworking-plugins busybox-static
       from_conda cluster
       ;;
+    pt-archiver) from_apt percona-toolkit ;;
     prometheus) unpack_from_apt prometheus ;;
     pgbouncer) from_apt libevent-2.1-7 libc-ares2; unpack_from_apt pgbouncer ;;
     mariadb) from_conda mysql-8.0; from_apt mariadb-server-core mariadb-client-core ;;

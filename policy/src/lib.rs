@@ -11,6 +11,7 @@ pub mod notices;
 pub mod pacer;
 pub mod progress;
 pub mod record;
+pub mod schedule;
 pub mod share;
 pub mod window;
 pub mod words;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::schedule::Ticks;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tb_crd::{CommandReceipt, DistantArchive};
+use tb_crd::{CommandReceipt, DistantArchive, PastRun};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -27,9 +28,30 @@ pub struct Record {
     /// The latest tokens of each command.
     pub tokens: BTreeMap<String, Vec<String>>,
     pub receipt: Option<CommandReceipt>,
+    pub ticks: Option<Ticks>,
+    /// Newest first.
+    pub history: Vec<PastRun>,
 }
 
 impl Record {
+    /// The tick of the latest scheduled run.
+    pub fn tick(&self) -> Option<Timestamp> {
+        self.ticks.as_ref()?.latest
+    }
+
+    /// Notes the end of a run. Ticks that passed while it ran start nothing.
+    /// Returns the id of an old scheduled run that need not be remembered, since no tick comes twice.
+    pub fn note_end(&mut self, run: PastRun, now: Timestamp) -> Option<String> {
+        const RUNS_KEPT: usize = 10;
+        if let Some(ticks) = &mut self.ticks {
+            ticks.since = ticks.since.max(now);
+        }
+        self.history.insert(0, run);
+        let oldest = (self.history.len() > RUNS_KEPT).then(|| self.history.pop())??;
+        let tick: Timestamp = oldest.id.rsplit_once('@')?.1.parse().ok()?;
+        (Some(tick) < self.tick()).then_some(oldest.id)
+    }
+
     pub fn is_held(&self, now: Timestamp) -> bool {
         self.held && self.held_until.is_none_or(|until| now < until)
     }

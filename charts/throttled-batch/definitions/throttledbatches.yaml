@@ -643,6 +643,14 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              schedule:
+                description: A cron expression of five fields, in `window.timeZone` or else UTC. Each tick starts a run, unless one is unfinished.
+                maxLength: 128
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: "schedule has five fields: minute, hour, day of month, month, day of week"
+                  rule: self.matches(r'^\s*(@[a-z]+|(\S+\s+){4}\S+)\s*$')
               shards:
                 default: 1
                 description: How many workers share the budget, each with one connection.
@@ -950,6 +958,33 @@ spec:
                   - type
                   type: object
                 type: array
+              history:
+                description: The last ten runs that ended, newest first.
+                items:
+                  description: A run that has ended.
+                  properties:
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    id:
+                      description: Its `runId` and, after an `@`, the tick that started it.
+                      type: string
+                    outcome:
+                      description: "`Completed` or `Aborted`."
+                      type: string
+                    rowsDone:
+                      description: Rows that the task was applied to.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                  required:
+                  - finishedAt
+                  - id
+                  - outcome
+                  - rowsDone
+                  type: object
+                type: array
               lastCommand:
                 description: The answer to the latest command.
                 properties:
@@ -1018,6 +1053,7 @@ spec:
                 description: Where the batch is in its life.
                 enum:
                 - Pending
+                - Scheduled
                 - WaitingForWindow
                 - Running
                 - Paused
@@ -1075,7 +1111,7 @@ spec:
                 description: Why it is in that phase, in one word.
                 type: string
               resumesAt:
-                description: When the window opens, the cooldown ends or the next retry is due.
+                description: When the schedule fires, the window opens, the cooldown ends or the next retry is due.
                 format: date-time
                 type: string
               retries:
@@ -1103,7 +1139,7 @@ spec:
                     format: date-time
                     type: string
                   id:
-                    description: Its `runId`, or empty.
+                    description: Its `runId` and, after an `@`, the tick that started it.
                     type: string
                   params:
                     additionalProperties:

@@ -3,6 +3,7 @@
 mod budget;
 mod common;
 mod connections;
+mod examples;
 mod faults;
 mod index;
 mod keys;
@@ -11,6 +12,7 @@ mod ledger;
 mod online;
 mod property;
 mod refusals;
+mod schedule;
 mod stops;
 mod tasks;
 mod time;

@@ -93,6 +93,15 @@ impl Store {
         script.push(format!("DELETE FROM {ranges} WHERE run = {run}"));
     }
 
+    pub fn forget_run(&self, script: &mut Script, run_id: &str) {
+        script.push(format!(
+            "DELETE FROM {} WHERE batch = {} AND run_id = {}",
+            self.tables.run,
+            self.batch,
+            self.dialect.text(run_id)
+        ));
+    }
+
     /// The other batch, if any, that has done `work` under this `runId`.
     pub async fn rival(
         &self,

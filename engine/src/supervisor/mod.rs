@@ -18,6 +18,7 @@ use tb_policy::{
     fleet::Fleet,
     lifecycle::{self, Description, Facts, Next, Ownership, Standing},
     record::{Halt, HaltKind, Outcome, Record, ServerId},
+    schedule::{self, Schedule},
     window::Calendar,
 };
 
@@ -94,6 +95,8 @@ pub struct Supervisor {
     unrecorded: Option<trouble::Unrecorded>,
     /// Whether the record had no attempt when it was last read.
     between_attempts: bool,
+    /// The record's tick when it was last read.
+    tick: Option<Timestamp>,
     /// The end of someone else's lease, as first seen.
     foreign_lease: Option<Timestamp>,
     /// The spec that last passed the checks while waiting.
@@ -136,6 +139,7 @@ impl Supervisor {
             active: None,
             unrecorded: None,
             between_attempts: false,
+            tick: None,
             foreign_lease: None,
             checked: None,
             launch: launch::Launch::default(),
@@ -174,7 +178,7 @@ impl Supervisor {
 
     /// Makes one change after another until the batch is at work or at rest.
     pub(crate) async fn settle(&mut self, input: &Input) -> Result<Step> {
-        const MOST_CHANGES: usize = 8;
+        const MOST_CHANGES: usize = 12;
         if self
             .link
             .as_ref()
@@ -197,9 +201,14 @@ impl Supervisor {
         let spec = &input.spec;
         let calendar = Calendar::new(spec.window.as_ref())
             .map_err(|message| Error::refused("InvalidSpec", message))?;
-        let (store, snapshot, server) = self
-            .read(spec.run_id.as_deref().unwrap_or_default())
-            .await?;
+        let schedule =
+            Schedule::of(spec).map_err(|message| Error::refused("InvalidSpec", message))?;
+        let run_id = schedule::run_id(spec, self.tick);
+        let (store, snapshot, server) = self.read(&run_id).await?;
+        // The run's id depends on the record, so a new tick calls for another reading.
+        if std::mem::replace(&mut self.tick, snapshot.stored.record.tick()) != self.tick {
+            return Ok(None);
+        }
         let stored = &snapshot.stored;
         self.between_attempts = stored.record.attempt.is_none();
         let unrecorded = self
@@ -211,7 +220,11 @@ impl Supervisor {
         let facts = Facts {
             now: snapshot.now,
             spec,
+            run_id: &run_id,
             window: calendar.at(snapshot.now),
+            next_tick: schedule
+                .as_ref()
+                .and_then(|schedule| schedule.after(snapshot.now)),
             host: &host,
             owner: &owner,
             task: &task_fingerprint(spec),
@@ -261,6 +274,9 @@ impl Supervisor {
             .orders
             .iter()
             .for_each(|order| lifecycle::obey(&mut pass.record, order, &facts));
+        if let Some(schedule) = schedule.filter(|_| self.role == Role::Run) {
+            schedule.advance(&mut pass.record, facts.now);
+        }
         self.act(pass).await
     }
 
@@ -308,7 +324,10 @@ impl Supervisor {
         let spec = pass.facts.spec;
         // A mistake should show when the batch is applied, not when its window opens in the night.
         if self.role == Role::Run
-            && matches!(standing, Standing::WaitingForWindow { .. })
+            && matches!(
+                standing,
+                Standing::WaitingForWindow { .. } | Standing::Scheduled { .. }
+            )
             && self.checked.as_ref() != Some(spec)
         {
             let (plan, params) = self.preflight(&pass).await?;
@@ -420,9 +439,16 @@ impl Supervisor {
         let aborting = pass.record.aborting.take();
         let started = pass.record.run.take();
         // A run that was aborted before it began is recorded all the same, so that it never does.
-        let unstarted = aborting.filter(|_| started.is_none() && pass.snapshot.finished.is_none());
+        let due = pass.facts.next_tick.is_none() || pass.record.tick().is_some();
+        let unstarted =
+            aborting.filter(|_| due && started.is_none() && pass.snapshot.finished.is_none());
         let unstarted = unstarted.map(|id| start::new_run(id, now));
+        let forgotten = started
+            .as_ref()
+            .or(unstarted.as_ref())
+            .and_then(|run| start::note_end(&mut pass, run, outcome));
         self.save(&mut pass, |script| {
+            forgotten.iter().for_each(|id| store.forget_run(script, id));
             unstarted
                 .iter()
                 .for_each(|run| store.start_run(script, run, None, None));

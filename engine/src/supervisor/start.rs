@@ -32,7 +32,7 @@ impl Supervisor {
         if let Some(work) = plan.work_fingerprint()
             && let Some(rival) = pass
                 .store
-                .rival(connection, work, pass.facts.run_id())
+                .rival(connection, work, pass.facts.run_id)
                 .await?
         {
             let message = format!(
@@ -63,10 +63,14 @@ impl Supervisor {
                 .estimate(connection)
                 .await
                 .map_err(|error| error.into_refusal("task.where"))?,
-            ..new_run(facts.run_id().into(), facts.now)
+            ..new_run(facts.run_id.into(), facts.now)
         };
         let superseded = pass.record.run.replace(run.clone());
+        let forgotten = superseded
+            .as_ref()
+            .and_then(|run| note_end(&mut pass, run, Outcome::Aborted));
         self.save(&mut pass, |script| {
+            forgotten.iter().for_each(|id| store.forget_run(script, id));
             superseded
                 .into_iter()
                 .for_each(|run| end_run(store, script, run, Outcome::Aborted, facts.now));
@@ -114,6 +118,16 @@ pub(super) fn new_run(id: String, now: Timestamp) -> Run {
         started_at: now,
         ..Run::default()
     }
+}
+
+pub(super) fn note_end(pass: &mut Pass<'_>, run: &Run, outcome: Outcome) -> Option<String> {
+    let past = tb_crd::PastRun {
+        id: run.id.clone(),
+        outcome: format!("{outcome:?}"),
+        finished_at: super::view::whole_seconds(pass.facts.now),
+        rows_done: pass.snapshot.totals.tally.done,
+    };
+    pass.record.note_end(past, pass.facts.now)
 }
 
 pub(super) fn end_run(

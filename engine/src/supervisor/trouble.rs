@@ -110,12 +110,12 @@ impl Supervisor {
             ..self.status.clone()
         };
         // What is known of a finished run stays true while its database is away, or gone for good.
-        let over = matches!(self.status.phase, Phase::Completed | Phase::Aborted)
-            && self
-                .status
-                .run
-                .as_ref()
-                .is_some_and(|run| run.id == input.spec.run_id.as_deref().unwrap_or_default());
+        let over =
+            input.spec.schedule.is_none()
+                && matches!(self.status.phase, Phase::Completed | Phase::Aborted)
+                && self.status.run.as_ref().is_some_and(|run| {
+                    run.id == tb_policy::schedule::run_id(&input.spec, self.tick)
+                });
         if over {
             return Step {
                 status: self.status.clone(),

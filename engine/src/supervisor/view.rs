@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tb_crd::{BatchStatus, Phase, Progress, RunStatus, Witness};
+use tb_crd::{BatchStatus, Progress, RunStatus, Witness};
 use tb_policy::{
     lifecycle::{Description, current_run},
     progress::percent,
-    record::Run,
+    record::{Outcome, Run},
 };
 
 use super::{Pass, Step, Workers};
@@ -27,12 +27,13 @@ pub(super) fn step(
         rows_done: tally.done,
         rows_skipped: tally.skipped,
         rows_busy: current.map_or(0, |_| pass.snapshot.totals.rows_busy),
-        percent: match description.phase {
-            Phase::Completed => 100.0,
+        percent: match run {
+            Some(_) if finished.is_some_and(|finished| finished.outcome == Outcome::Completed) => {
+                100.0
+            }
             // A range counts as passed only when all of it is.
-            _ => run.map_or(0.0, |run| {
-                percent(tally.passed.max(tally.done), run.estimated_rows)
-            }),
+            Some(run) => percent(tally.passed.max(tally.done), run.estimated_rows),
+            None => 0.0,
         },
         ..Progress::default()
     };
@@ -48,6 +49,7 @@ pub(super) fn step(
         run: run.map(|run| run_status(run, finished.map(|finished| finished.at), record.attempts)),
         rollovers: run.map_or(0, |run| run.rollovers),
         retries: run.map_or(0, |run| run.retries),
+        history: record.history.clone(),
         last_command: record.receipt.clone(),
         witness: (revision > 0).then(|| Witness {
             state_id: record.state_id.clone(),
@@ -89,6 +91,6 @@ fn run_status(run: &Run, finished_at: Option<Timestamp>, attempt: u32) -> RunSta
     }
 }
 
-fn whole_seconds(at: Timestamp) -> Timestamp {
+pub(super) fn whole_seconds(at: Timestamp) -> Timestamp {
     Timestamp::from_second(at.as_second()).unwrap_or(at)
 }

@@ -43,7 +43,10 @@ pub fn consume(record: &mut Record, order: &Order) {
 type Answer = Result<&'static str, &'static str>;
 
 fn apply(record: &mut Record, order: &Order, facts: &Facts) -> Answer {
-    let over = facts.finished.is_some() && record.run.is_none() && record.halt.is_none();
+    let idle = record.run.is_none() && record.halt.is_none();
+    let over = idle && facts.finished.is_some() && facts.next_tick.is_none();
+    let none_due =
+        facts.finished.is_some() || (facts.next_tick.is_some() && record.tick().is_none());
     let changed = current_run(record, facts).is_some_and(|run| task_changed(run, facts));
     match order.command {
         Command::Kill | Command::Abort | Command::Suspend if over => {
@@ -53,8 +56,9 @@ fn apply(record: &mut Record, order: &Order, facts: &Facts) -> Answer {
             kill(record, facts.now, "A person killed it".into());
             Ok("All shards stop, and stay stopped until a retry.")
         }
+        Command::Abort if idle && none_due => Err("No run is due. `suspend` holds the schedule."),
         Command::Abort => {
-            let id = record.run.as_ref().map_or(facts.run_id(), |run| &run.id);
+            let id = record.run.as_ref().map_or(facts.run_id, |run| &run.id);
             record.aborting = Some(id.into());
             (record.attempt, record.halt, record.held) = (None, None, false);
             Ok("The run ends here. Rows already changed stay changed.")

@@ -32,7 +32,11 @@ pub struct Facts<'a> {
     /// By the database's clock.
     pub now: Timestamp,
     pub spec: &'a BatchSpec,
+    /// The id of the run that the spec names.
+    pub run_id: &'a str,
     pub window: Opening,
+    /// With a schedule, when it next fires.
+    pub next_tick: Option<Timestamp>,
     pub host: &'a str,
     pub owner: &'a str,
     /// Fingerprints of the spec, as in `Run` and `Attempt`.
@@ -50,10 +54,6 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
-    pub fn run_id(&self) -> &str {
-        self.spec.run_id.as_deref().unwrap_or_default()
-    }
-
     fn window_end(&self) -> Option<Timestamp> {
         match self.window {
             Opening::Open { until } => until,
@@ -82,6 +82,11 @@ pub fn next(record: &Record, facts: &Facts) -> Next {
     }
     if record.run.is_some() && !facts.work_left {
         return Next::Finish(Outcome::Completed);
+    }
+    let nothing_due = record.run.is_none() && (record.tick().is_none() || facts.finished.is_some());
+    if let Some(until) = facts.next_tick.filter(|_| nothing_due) {
+        let stop = planned_stop(record, facts);
+        return Next::Wait(stop.unwrap_or(Standing::Scheduled { until }));
     }
     if let Some(outcome) = facts.finished {
         return Next::Wait(Standing::Finished(outcome));
@@ -125,11 +130,21 @@ pub fn renew(attempt: &mut Attempt, now: Timestamp) -> Timestamp {
 
 /// The record's run, if it is the one that the spec names.
 pub fn current_run<'a>(record: &'a Record, facts: &Facts) -> Option<&'a Run> {
-    record.run.as_ref().filter(|run| run.id == facts.run_id())
+    record.run.as_ref().filter(|run| run.id == facts.run_id)
 }
 
 fn task_changed(run: &Run, facts: &Facts) -> bool {
     run.task != facts.task && run.accepted_task.as_deref() != Some(facts.task)
+}
+
+fn planned_stop(record: &Record, facts: &Facts) -> Option<Standing> {
+    if facts.spec.suspend {
+        return Some(Standing::Suspended);
+    }
+    let held = record
+        .held_until
+        .map_or(Standing::Held, |until| Standing::HeldUntil { until });
+    record.is_held(facts.now).then_some(held)
 }
 
 fn obstacle(record: &Record, run: Option<&Run>, facts: &Facts) -> Option<Standing> {
@@ -141,12 +156,8 @@ fn obstacle(record: &Record, run: Option<&Run>, facts: &Facts) -> Option<Standin
     let backoff = run.and_then(|run| run.backoff.as_ref());
     Some(if run.is_some_and(|run| task_changed(run, facts)) {
         Standing::TaskChanged
-    } else if spec.suspend {
-        Standing::Suspended
-    } else if record.is_held(now) {
-        record
-            .held_until
-            .map_or(Standing::Held, |until| Standing::HeldUntil { until })
+    } else if let Some(stop) = planned_stop(record, facts) {
+        stop
     } else if let Some(max_rows) = spec
         .budget
         .max_rows

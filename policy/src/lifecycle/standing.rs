@@ -28,6 +28,9 @@ pub enum Standing {
     WaitingForWindow {
         until: Timestamp,
     },
+    Scheduled {
+        until: Timestamp,
+    },
 }
 
 /// The part of `status` that is in words.
@@ -122,6 +125,12 @@ impl Standing {
                 D::new(Phase::Pending, "Retrying", message).until(*until)
             }
             Self::Queued(why) => D::new(Phase::Pending, QUEUED, why),
+            Self::Scheduled { until } => D::new(
+                Phase::Scheduled,
+                "Scheduled",
+                format!("The next run is due at {until:.0}."),
+            )
+            .until(*until),
             Self::WaitingForWindow { until } => D::new(
                 Phase::WaitingForWindow,
                 "WindowShut",

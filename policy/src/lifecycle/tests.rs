@@ -51,7 +51,9 @@ impl World {
         let facts = Facts {
             now: self.now,
             spec: &self.spec,
+            run_id: self.spec.run_id.as_deref().unwrap_or_default(),
             window: self.window,
+            next_tick: None,
             host: self.host,
             owner: self.owner,
             task: self.task,

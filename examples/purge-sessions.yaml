@@ -1,0 +1,18 @@
+# Every night, delete the sessions that expired over 90 days ago (MySQL).
+apiVersion: throttledbatch.io/v1alpha1
+kind: ThrottledBatch
+metadata:
+  name: purge-sessions
+spec:
+  database:
+    secretRef: {name: shop-db} # key url
+  schedule: "0 1 * * *"
+  window: {start: "01:00", end: "05:00", timeZone: Europe/Berlin}
+  params:
+    cutoff: NOW() - INTERVAL 90 DAY
+  task:
+    table: login_session
+    where: expires_at < :cutoff
+    delete: {}
+  budget:
+    rowsPerSecond: 2000
