@@ -4,7 +4,7 @@
 
 use std::{
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     thread::{self, sleep},
     time::{Duration, Instant},
 };
@@ -13,13 +13,31 @@ use tb_e2e::{
     Db, Kind,
     chart::{self, Panel},
     eventually,
-    load::{self, Load, Options, Report, TABLE},
+    load::{self, Load, Report, TABLE},
     measure::{CpuClock, Spread},
 };
 
 use crate::{Batch, archive_job, server, status_of};
 
-const ROWS: u64 = 2_000_000;
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, default_value_t = 2_000_000)]
+    rows: u64,
+    /// How long the guarded batch runs.
+    #[arg(long, default_value_t = 45)]
+    seconds: u32,
+    /// The fixed rates to compare it with.
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "4000,8000,12000,18000,26000"
+    )]
+    fixed: Vec<u32>,
+    /// Where to draw the chart.
+    #[arg(long, default_value = "docs")]
+    charts: PathBuf,
+}
+
 const ONLINE_RATE: u32 = 1000;
 const RECKLESS: u32 = 1_000_000;
 const SHORT_RUN: u32 = 10;
@@ -46,19 +64,19 @@ impl Run {
     }
 }
 
-pub fn run(kind: Kind, seconds: u32, rounds: usize, charts: &Path) {
+pub fn run(kind: Kind, rounds: usize, options: &Options) {
     let server = server(kind);
     let db = server.db();
-    load::seed(&db.url, ROWS, 100).expect("a table");
+    load::seed(&db.url, options.rows, 100).expect("a table");
     let mut contenders = vec![Contender::NoBatch, Contender::Guarded];
-    contenders.extend([4000, 8000, 12_000, 18_000, 26_000].map(Contender::Fixed));
+    contenders.extend(options.fixed.iter().copied().map(Contender::Fixed));
     contenders.push(Contender::Textbook);
     let mut runs: Vec<Vec<Run>> = contenders.iter().map(|_| Vec::new()).collect();
     let clock = CpuClock::start();
     for turn in 0..rounds * contenders.len() {
         let at = turn % contenders.len();
         settle(&db);
-        let run = measure(&db, contenders[at], turn, seconds);
+        let run = measure(&db, contenders[at], turn, options.seconds);
         eprintln!(
             "{:?}: {:.0} rows/s, P99 {:.1} ms",
             contenders[at],
@@ -97,7 +115,7 @@ pub fn run(kind: Kind, seconds: u32, rounds: usize, charts: &Path) {
         clock.steal_percent()
     );
     runs[1].sort_by(|a, b| a.rate.total_cmp(&b.rate));
-    draw(&runs[1][rounds / 2], calm, charts);
+    draw(&runs[1][rounds / 2], calm, &options.charts);
 }
 
 fn measure(db: &Db, contender: Contender, generation: usize, guarded_seconds: u32) -> Run {
@@ -110,7 +128,8 @@ fn measure(db: &Db, contender: Contender, generation: usize, guarded_seconds: u3
         ),
         Contender::NoBatch | Contender::Textbook => (None, SHORT_RUN),
     };
-    let load = Load::start(&db.url, Options::new(ONLINE_RATE, seconds + 60)).expect("online load");
+    let load =
+        Load::start(&db.url, load::Options::new(ONLINE_RATE, seconds + 60)).expect("online load");
     let batch = manifest.map(|manifest| Batch::start(db, &manifest));
     let (first, start) = (load.elapsed_seconds() + 1, Instant::now());
     let end = start + Duration::from_secs(seconds.into());

@@ -5,7 +5,7 @@ mod healthy;
 mod incident;
 mod sampling;
 
-use std::{path::PathBuf, thread::sleep, time::Duration};
+use std::{thread::sleep, time::Duration};
 
 use clap::{Parser, Subcommand};
 use tb_e2e::{
@@ -27,14 +27,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Scenario {
     /// A large update beside online load: the textbook way, at fixed rates, and under default guards.
-    Incident {
-        /// How long the guarded batch runs.
-        #[arg(long, default_value_t = 45)]
-        seconds: u32,
-        /// Where to draw the chart.
-        #[arg(long, default_value = "docs")]
-        charts: PathBuf,
-    },
+    Incident(incident::Options),
     /// The time from the onset of harm to the batch's last write.
     Brake,
     /// What default guards cost a modest budget when nothing is wrong.
@@ -62,7 +55,7 @@ fn main() {
     });
     let first = *kinds.first().expect("--only is mysql, mariadb or postgres");
     match scenario {
-        Scenario::Incident { seconds, charts } => incident::run(first, seconds, rounds, &charts),
+        Scenario::Incident(options) => incident::run(first, rounds, &options),
         Scenario::Brake => brake::run(&kinds, rounds),
         Scenario::Healthy { seconds, online } => healthy::run(first, seconds, online),
         Scenario::Sampling => sampling::run(&kinds),
