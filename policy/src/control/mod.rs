@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use guard::{Evidence, Guard, Reading, Relative, Role, Threshold, Unit};
 pub use meter::{Meter, Usage};
-use search::{Search, start_rate};
+use search::{CALM, Search, start_rate};
 use shards::Shards;
 pub use track::Baseline;
 use track::Track;
@@ -265,7 +265,7 @@ impl Law {
             return None;
         }
         if let Some(evidence) = track.evidence().filter(|_| track.over()) {
-            if trip.judge_at.is_some() {
+            if trip.judge_at.is_some() && track.guard.role == Role::Averaged {
                 self.search.deepen(evidence.value / evidence.limit);
             }
             trip.evidence = evidence;
@@ -380,13 +380,16 @@ impl Law {
 
     /// Moves the level by what the guards say of the present rate.
     fn adjust(&mut self, inputs: &Inputs) {
-        let (mut high, mut low) = (f64::MIN, f64::MIN);
+        let (mut high, mut likely, mut low) = (f64::MIN, f64::MIN, f64::MIN);
+        let mut delay = Duration::ZERO;
         let (mut worst, mut all_told) = (None, true);
         for track in self.tracks.iter_mut().filter(|track| track.steers()) {
             let Some(pressure) = track.pressure(self.changed_at) else {
                 all_told = false;
                 continue;
             };
+            delay = delay.max(track.guard.delay);
+            likely = likely.max(pressure.value);
             // The benefit of the doubt goes to online traffic, once the doubt is small.
             low = low.max(pressure.value - (2.0 * pressure.error - 0.05).max(0.0));
             if pressure.value + 1.5 * pressure.error > high {
@@ -420,8 +423,17 @@ impl Law {
             // A rate that is not being used has not been shown to be safe.
             self.search.hold();
             self.binding = None;
-        } else if self.search.rise(inputs.now, high, inputs.budget) {
-            self.binding = (high > 0.5).then_some(worst);
+        } else if self.search.rise(
+            inputs.now,
+            if likely < CALM && inputs.others_rate == 0.0 {
+                likely
+            } else {
+                high
+            },
+            delay,
+            inputs.budget,
+        ) {
+            self.binding = (likely > 0.5).then_some(worst);
         } else {
             self.binding.get_or_insert(worst);
         }

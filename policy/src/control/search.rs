@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// Below this pressure a signal gives no hint of where harm begins.
-const CALM: f64 = 0.35;
+pub(super) const CALM: f64 = 0.35;
 
 /// Rows per second at which a slow start begins, unless a quarter of the budget is less.
 const START: f64 = 500.0;
@@ -77,20 +77,33 @@ impl Search {
     }
 
     /// Steps up in proportion to the headroom. False if the memory of harm forbids it.
-    pub fn rise(&mut self, now: Duration, pressure: f64, budget: f64) -> bool {
+    pub fn rise(&mut self, now: Duration, pressure: f64, delay: Duration, budget: f64) -> bool {
         // A batch that joined others under pressure has not seen the curve, and treads lightly.
         let blind = self.shared && self.steepness == 0.0;
         let gap = self.gap(pressure) / if blind { 3.0 } else { 1.0 };
-        let mut step = if pressure < CALM { 1.0 } else { gap.min(1.0) };
+        // Other batches step as well, and the steps add up.
+        let bold = !self.shared;
+        let mut step = match pressure {
+            ..CALM => 1.0,
+            _ if bold => (gap / pressure).min(1.0),
+            _ => gap,
+        };
         // A little above the budget, so that one which follows online traffic has room to move.
         let mut cap = budget * 1.25;
         if let Some(harm) = self.harm {
             // Well past the old harm with no sign of it: the knee has moved, so speed up again.
             let moved = self.level > harm.rate && pressure < CALM;
+            // A step too far lasts as long as the delay, so a quick signal affords larger ones.
+            let careful = CAREFUL_GAIN
+                * if bold && delay <= Duration::from_secs(2) {
+                    1.5
+                } else {
+                    1.0
+                };
             self.gain = if moved {
-                (self.gain * 1.5).min(1.0)
+                (self.gain * 1.5).clamp(careful, 1.0)
             } else {
-                CAREFUL_GAIN
+                careful
             };
             step = if pressure < CALM {
                 self.gain

@@ -16,6 +16,7 @@ fn scenario(plant: Plant) -> Scenario {
         budget: 1e6,
         batches: &[(0, 0)],
         quota: 1e9,
+        rough: false,
         seed: 0,
     }
 }
@@ -244,6 +245,30 @@ fn noise_and_stalls_cost_a_modest_budget_under_five_percent() {
         .run();
         assert!(mean(&ticks, |tick| tick.total) > 1900.0, "seed {seed}");
     }
+}
+
+#[test]
+fn a_very_noisy_server_is_still_put_to_work() {
+    let share = |budget: f64, seconds, from| {
+        let shares = (0..20).map(|seed| {
+            let threshold = Threshold::relative(1.75, 1.0);
+            let scenario = Scenario {
+                threshold,
+                budget,
+                seconds,
+                seed,
+                rough: true,
+                ..scenario(slope)
+            };
+            let ticks = scenario.run();
+            mean(between(&ticks, from, seconds), |tick| tick.total)
+                / scenario.best_rate(0.0, 2.2 * 1.75)
+        });
+        shares.sum::<f64>() / 20.0
+    };
+    let (modest, reckless) = (share(1000.0, 600, 0), share(1e6, 60, 20));
+    println!("ROUGH {modest} of a modest budget, {reckless} of the best rate");
+    assert!(modest > 0.93 && reckless > 0.7);
 }
 
 #[test]

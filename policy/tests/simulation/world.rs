@@ -40,6 +40,8 @@ pub struct Scenario {
     /// Each batch's priority and the second at which it starts.
     pub batches: &'static [(i32, usize)],
     pub quota: f64,
+    /// Triples the noise, and adds a second of doubled latency every half minute.
+    pub rough: bool,
     pub seed: u64,
 }
 
@@ -82,14 +84,20 @@ impl Scenario {
             delay: Duration::from_secs(self.delay.max(1) as u64),
             reading: Reading::Idle,
         }];
-        let mut ticks = Vec::new();
+        let (mut ticks, mut burst_until) = (Vec::new(), 0.0);
         for tick in 0..self.seconds * TICKS_PER_SECOND {
             let second = tick as f64 / TICKS_PER_SECOND as f64;
             let rates: Vec<f64> = batches.iter().map(|batch| batch.usage.used).collect();
             let total = rates.iter().sum();
             let latency = (self.plant)(second, total);
             // About ±15% from tick to tick, and a stall every five minutes.
-            let mut sample = latency * (0.3 * (rng.f64() + rng.f64() + rng.f64() - 1.5)).exp();
+            let spread = if self.rough { 0.8 } else { 0.3 };
+            if self.rough && rng.usize(..30 * TICKS_PER_SECOND) == 0 {
+                burst_until = second + 1.0;
+            }
+            let burst = if second < burst_until { 2.0 } else { 1.0 };
+            let mut sample =
+                latency * burst * (spread * (rng.f64() + rng.f64() + rng.f64() - 1.5)).exp();
             if rng.usize(..300 * TICKS_PER_SECOND) == 0 {
                 // A quantile over many seconds barely feels what swamps one tick.
                 sample *= if self.delay == 0 { 40.0 } else { 3.0 };
