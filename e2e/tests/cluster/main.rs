@@ -5,3 +5,4 @@ mod commands;
 mod lifecycle;
 mod outage;
 mod pods;
+mod quotas;

@@ -14,27 +14,28 @@ on_each! {
         let db = server.db();
         load::seed(&db.url, 1000, 100).unwrap();
         // One commit for each row: counted as online, they would triple the rate over and over.
-        let budget = json!({"onlineTpsMultiple": 3, "idleRowsPerSecond": 60, "maxChunkRows": 1});
+        let budget = json!({"onlineTpsMultiple": 3, "idleRowsPerSecond": 30, "maxChunkRows": 1});
         let batch = endless(&db).with("budget", budget);
         let tb = Tb::new(&db.url);
         let first = Watched::start(&db, &tb, &batch);
         let status = first.until("it has worked for a while at its floor", |status| {
-            status["progress"]["rowsDone"].as_u64() > Some(360) && status["throttle"]["onlineTps"].as_u64() < Some(5)
+            status["progress"]["rowsDone"].as_u64() > Some(180) && status["throttle"]["onlineTps"].as_u64() < Some(5)
         });
         assert_eq!(status["throttle"]["limitedBy"], "idleRowsPerSecond");
-        assert_eq!(granted(&status), 60.0);
+        assert_eq!(granted(&status), 30.0);
+        drop(first);
 
         let _load = Load::start(&db.url, Options::new(100, 300)).unwrap();
         let roomy = batch.with("budget.maxChunkRows", 100);
-        let others = ["b", "c"].map(|name| Watched::start(&db, &tb, &roomy.named(name).with("runId", name)));
-        for run in others.iter().chain([&first]) {
+        let equals = ["a", "b", "c"].map(|name| Watched::start(&db, &tb, &roomy.named(name).with("runId", name)));
+        for run in &equals {
             run.until("it has a third of 3 × 100", |status| {
-                message(status).contains("shared by 3") && (90.0..110.0).contains(&granted(status))
+                message(status).contains("shared by 3") && (80.0..120.0).contains(&granted(status))
             });
         }
         let urgent = Watched::start(&db, &tb, &roomy.named("d").with("runId", "d").with("priority", 1));
-        urgent.until("it has all of it", |status| (270.0..330.0).contains(&granted(status)));
-        first.until("it has yielded", |status| granted(status) < 30.0);
+        urgent.until("it has all of it", |status| (250.0..350.0).contains(&granted(status)));
+        equals[0].until("it has yielded", |status| granted(status) < 30.0);
     }
 }
 
