@@ -97,10 +97,22 @@ on_each! {
         });
     }
 
-    fn a_trigger_that_mirrors_deletes_into_the_archive_halts(kind: Kind) {
+    fn a_trigger_that_reaches_into_the_archive_on_delete_is_refused(kind: Kind) {
         let site = Site::new(Db::new(kind), None);
         site.notes(5);
-        trigger(&site.source, "AFTER DELETE ON t", "DELETE FROM a WHERE id = OLD.id");
+        trigger(&site.source, "AFTER DELETE ON t", "UPDATE a SET v = NULL WHERE id = OLD.id");
+        site.run().refused().because("ArchiveTrigger");
+        site.tb.secret("same", "url", &site.source.url);
+        let roundabout = site.batch().with("task.archive.database.secretRef.name", "same");
+        site.tb.run(&roundabout).refused().because("ArchiveTrigger");
+        site.assert_counts(5, 0);
+    }
+
+    fn a_trigger_that_removes_copies_unseen_halts(kind: Kind) {
+        let site = Site::new(Db::new(kind), None);
+        site.notes(5);
+        site.source.exec("CREATE VIEW hidden AS SELECT * FROM a");
+        trigger(&site.source, "AFTER DELETE ON t", "DELETE FROM hidden WHERE id = OLD.id");
         assert_halts_with_the_source_whole(&site);
     }
 

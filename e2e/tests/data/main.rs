@@ -9,6 +9,7 @@ mod index;
 mod keys;
 mod kit;
 mod ledger;
+mod oddities;
 mod online;
 mod property;
 mod refusals;

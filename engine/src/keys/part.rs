@@ -89,6 +89,15 @@ impl Part {
             (_, "enum") => Kind::Enum {
                 labels: enum_labels(&column.full_type),
             },
+            // MariaDB orders these with their padding, and compares them without it.
+            (_, "char")
+                if column
+                    .collation
+                    .as_ref()
+                    .is_some_and(|collation| collation.contains("nopad")) =>
+            {
+                return None;
+            }
             (_, "char" | "varchar" | "binary" | "varbinary") => Kind::Bytes {
                 charset: column.charset.clone().unwrap_or_else(|| "binary".into()),
             },

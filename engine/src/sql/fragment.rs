@@ -75,25 +75,64 @@ impl Fragment {
         self.targets(&self.significant())
     }
 
-    /// For a statement that starts `UPDATE table`, the columns that it writes.
+    /// The columns of `table` that a statement may assign, in any of its updates, upserts or merges.
     pub fn columns_updated_in(&self, table: &str) -> Vec<String> {
         let tokens = self.significant();
-        let Some(set) = tokens
-            .iter()
-            .position(|(depth, token)| *depth == 0 && token.is("SET"))
-        else {
-            return Vec::new();
-        };
-        let head = tokens[..set]
-            .iter()
-            .map(|(_, token)| token)
-            .take_while(|token| !token.is("JOIN") && !token.is(","));
-        let mut names = head.filter_map(|token| token.name(self.syntax));
-        if !self.starts_with(&["UPDATE"]) || !names.any(|name| name.eq_ignore_ascii_case(table)) {
-            return Vec::new();
+        let is = |at: usize, word: &str| tokens.get(at).is_some_and(|(_, token)| token.is(word));
+        let follows =
+            |at: usize, words: &[&str]| words.iter().any(|word| is(at.wrapping_sub(1), word));
+        let mut columns = Vec::new();
+        let (mut names, mut in_head) = (Vec::new(), false);
+        for (at, (depth, token)) in tokens.iter().enumerate() {
+            let name = |at: usize| {
+                tokens
+                    .get(at)?
+                    .1
+                    .name(self.syntax)
+                    .filter(|_| !is(at, "SET"))
+            };
+            let upsert = is(at, "UPDATE") && follows(at, &["KEY", "DO", "THEN"]);
+            if is(at, "INTO") || (is(at, "UPDATE") && !upsert && !follows(at, &["FOR"])) {
+                (names, in_head) = (Vec::new(), true);
+            } else if (is(at, "SET") && !follows(at, &["CHARACTER"]))
+                || (upsert && follows(at, &["KEY"]))
+            {
+                in_head = false;
+                let list = tokens[at + 1..]
+                    .iter()
+                    .take_while(|(inner, _)| inner >= depth);
+                let list: Vec<_> = list.map(|(inner, token)| (inner - depth, *token)).collect();
+                let assignments = list[..clause(&list).unwrap_or(list.len())]
+                    .split(|(depth, token)| *depth == 0 && token.is(","));
+                for targets in assignments.map(|assignment| self.targets(assignment)) {
+                    // `other.id = …` writes another table's column.
+                    let qualified = !self.syntax.postgres && targets.len() > 1;
+                    if !names.is_empty()
+                        && (!qualified || names.contains(&targets[targets.len() - 2]))
+                    {
+                        columns.extend(targets);
+                    }
+                }
+            } else if ["SELECT", "VALUES", "USING"]
+                .iter()
+                .any(|word| token.is(word))
+                && *depth == 0
+                && !self.starts_with(&["UPDATE"])
+            {
+                in_head = false;
+            } else if in_head
+                && name(at).is_some_and(|name| name.eq_ignore_ascii_case(table))
+                && !is(at + 1, ".")
+            {
+                // The table's name, and the alias that may follow it.
+                names.extend(
+                    [at, at + 1 + usize::from(is(at + 1, "AS"))]
+                        .into_iter()
+                        .filter_map(name),
+                );
+            }
         }
-        let rest = &tokens[set + 1..];
-        self.targets(&rest[..clause(rest).unwrap_or(rest.len())])
+        columns
     }
 
     pub fn starts_with(&self, words: &[&str]) -> bool {
@@ -112,7 +151,14 @@ impl Fragment {
     /// Every name before a statement's columns, values or conditions. The tables that it writes are among them.
     pub fn leading_names(&self) -> Vec<TableName> {
         let ends = ["(", "SET", "WHERE", "SELECT", "VALUES", "ON"];
-        let tokens = self.significant().into_iter().map(|(_, token)| token);
+        let verbs = ["INSERT", "REPLACE", "UPDATE", "DELETE"];
+        let is_verb =
+            |(depth, token): &(i32, &Token)| *depth == 0 && verbs.iter().any(|verb| token.is(verb));
+        let tokens = self
+            .significant()
+            .into_iter()
+            .skip_while(|token| !is_verb(token))
+            .map(|(_, token)| token);
         let head: Vec<&Token> = tokens
             .take_while(|token| !ends.iter().any(|end| token.is(end)))
             .collect();
@@ -353,6 +399,49 @@ mod tests {
         )
         .unwrap();
         assert_eq!(set.assigned_columns(), ["a", "b", "C", "d"]);
+    }
+
+    #[test]
+    fn a_write_of_the_key_is_seen_in_any_form_of_statement() {
+        let writes_id = |dialect, text| {
+            Fragment::parse("sql", text, Syntax::of(dialect, ""))
+                .unwrap()
+                .columns_updated_in("t")
+                .contains(&"id".into())
+        };
+        for (dialect, text) in [
+            (MySql, "WITH c AS (SELECT 1) UPDATE t SET n = 1, id = 2"),
+            (MySql, "UPDATE o JOIN t AS x ON x.a = o.a SET x.id = 2"),
+            (
+                MySql,
+                "INSERT INTO t SELECT * FROM o ON DUPLICATE KEY UPDATE id = 2",
+            ),
+            (
+                Postgres,
+                "WITH u AS (UPDATE t SET id = 2 RETURNING 1) DELETE FROM o",
+            ),
+            (
+                Postgres,
+                "INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET id = 2",
+            ),
+            (
+                Postgres,
+                "MERGE INTO t USING o ON true WHEN MATCHED THEN UPDATE SET id = 2",
+            ),
+        ] {
+            assert!(writes_id(dialect, text), "{text}");
+        }
+        for (dialect, text) in [
+            (MySql, "UPDATE o JOIN t ON t.a = o.a SET o.id = t.id"),
+            (
+                MySql,
+                "INSERT INTO o SELECT * FROM t ON DUPLICATE KEY UPDATE id = 2",
+            ),
+            (Postgres, "UPDATE o SET id = t.id FROM t"),
+            (Postgres, "UPDATE t SET n = 1 WHERE id = 2"),
+        ] {
+            assert!(!writes_id(dialect, text), "{text}");
+        }
     }
 
     #[test]

@@ -16,6 +16,8 @@ use crate::{
 
 pub(super) const UNCUT_ID: i64 = 0;
 const LEASE: Duration = Duration::from_secs(10);
+/// For a range whose last lease ran out. Its chunks may simply be slow, and must not lose it for ever.
+const TAKEOVER_LEASE: Duration = Duration::from_secs(45);
 /// With this many ranges of busy rows waiting, no new range is cut.
 const MAX_BUSY_RANGES: u32 = 200;
 /// How many keys are listed through `task.index` at a time, and how many make a range.
@@ -115,10 +117,9 @@ impl Store {
             _ => {
                 let mut script = Script::new(self.dialect);
                 script.push(format!(
-                    "UPDATE {table} SET attempt = {attempt}, epoch = {}, visits = {}, due = {} WHERE run = {run} AND id = {id}",
-                    range.epoch,
-                    range.visits,
-                    self.lease_end()
+                    "UPDATE {table} SET due = {} + CASE WHEN attempt = {attempt} AND epoch > 0 AND due > 0 THEN {} ELSE {} END, \
+                     attempt = {attempt}, epoch = {}, visits = {} WHERE run = {run} AND id = {id}",
+ self.dialect.now_millis(), TAKEOVER_LEASE.as_millis(), LEASE.as_millis(), range.epoch, range.visits
                 ));
                 connection.run(script.commit()).await?;
                 Ok(Claim::Leased(range))

@@ -20,9 +20,16 @@ pub fn task_fingerprint(spec: &BatchSpec) -> String {
 }
 
 pub(super) fn work(target: &Target, condition: &Fragment, action: &str, params: &Params) -> String {
+    let essence = |text: &str| {
+        Fragment::parse("params", text, target.syntax)
+            .ok()
+            .map(|fragment| fragment.essence())
+    };
+    let used = |name: &str| condition.uses_param(name) || action.contains(&format!(":{name}"));
     let params: BTreeMap<_, _> = params
         .iter()
-        .map(|(name, param)| (name, &param.expression))
+        .filter(|(name, _)| used(name))
+        .map(|(name, param)| (name, essence(&param.expression)))
         .collect();
     digest(&(
         target.table.name.to_string(),

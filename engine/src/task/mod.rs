@@ -291,6 +291,19 @@ impl Plan {
                 .await
                 .map_err(|error| error.into_refusal(&field))?;
         }
+        // A key that the server prints but cannot read back would otherwise fail in the first chunk.
+        if let Some(highest) = self.target.highest_key(connection).await? {
+            let selection = self.target.key.between(Some(&highest), &highest)?;
+            if let Err(error @ Error::Failed { .. }) =
+                connection.query(self.target.nth_key(&selection, 1)).await
+            {
+                let message = format!(
+                    "The key of {} cannot be compared: {error}. Name another unique key in task.key.",
+                    self.target.table.name
+                );
+                return Err(Error::refused("NoUsableKey", message));
+            }
+        }
         Ok(())
     }
 

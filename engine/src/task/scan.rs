@@ -119,12 +119,12 @@ impl Target {
             format!("SELECT {columns} {source} AND {selection}")
         };
         format!(
-            "SELECT page, {} AS key_list, COUNT(*) AS size FROM (\
-             SELECT CONCAT({printed}) AS word, ROW_NUMBER() OVER by_key AS place, \
-             FLOOR((ROW_NUMBER() OVER by_key - 1) / {page_rows}.0) AS page \
+            "SELECT tb_page AS page, {} AS key_list, COUNT(*) AS size FROM (\
+             SELECT CONCAT({printed}) AS tb_word, ROW_NUMBER() OVER by_key AS tb_place, \
+             FLOOR((ROW_NUMBER() OVER by_key - 1) / {page_rows}.0) AS tb_page \
              FROM ({first} ORDER BY {order} LIMIT {limit}) listed WINDOW by_key AS (ORDER BY {order})\
-             ) numbered GROUP BY page",
-            self.dialect.join_group("word", "place")
+             ) numbered GROUP BY tb_page",
+            self.dialect.join_group("tb_word", "tb_place")
         )
     }
 

@@ -94,7 +94,9 @@ fn apply(record: &mut Record, order: &Order, facts: &Facts) -> Answer {
                 .as_ref()
                 .is_none_or(|halt| halt.kind != HaltKind::BadRows) =>
         {
-            Err("It did not halt on the values in a row, so skipping rows would not help.")
+            Err(
+                "It did not halt on a write that failed for the values in a row, so there are no rows to skip.",
+            )
         }
         Command::SkipRows => {
             lift_halt(record, true);

@@ -40,6 +40,7 @@ pub(super) async fn prepare(
     let Some(database) = &spec.database else {
         let table = read(connection, &spec.table).await?;
         vet::beside(connection, &target.table.name, &table.name).await?;
+        vet::untouched(connection, &target.table.name, &table.name).await?;
         let route = Route::new(target, table, spec.columns.as_deref())?;
         return Ok(Box::new(local::Local { source, route }));
     };

@@ -3,20 +3,29 @@
 use crate::{
     Check, Error, Result,
     catalog::Table,
-    db::{Connection, Script},
+    db::{Connection, Dialect, Script},
     keys::Key,
     task::{Target, delete},
 };
 
 pub struct Source {
     pub keep: bool,
-    /// True for as long as the table has the columns that were planned with.
+    /// True for as long as the table has the columns and foreign keys that were planned with.
     unaltered: String,
 }
 
 impl Source {
     pub async fn prepare(connection: &mut Connection, target: &Target, keep: bool) -> Result<Self> {
         let table = &target.table;
+        // Read first, so that a key added while the rest is checked shows as a change.
+        let query = format!(
+            "SELECT CONCAT(({}), {})",
+            columns_digest(target),
+            foreign_keys(target)
+        );
+        let digest = target
+            .dialect
+            .text(connection.query(&query).await?.row()?.text(0));
         let children = if keep {
             Vec::new()
         } else {
@@ -31,10 +40,6 @@ impl Source {
             );
             return Err(Error::refused("Cascade", message));
         }
-        let query = columns_digest(target);
-        let digest = target
-            .dialect
-            .text(connection.query(&query).await?.row()?.text(0));
         if Table::read(connection, "task.table", &table.name)
             .await?
             .columns
@@ -82,6 +87,26 @@ impl Source {
 
     pub fn changed_columns(&self) -> Option<&[String]> {
         self.keep.then_some(&[])
+    }
+}
+
+/// An expression that changes when a foreign key comes to cascade from the table.
+fn foreign_keys(target: &Target) -> String {
+    let (dialect, name) = (target.dialect, &target.table.name);
+    match dialect {
+        // Each foreign key puts triggers on its parent, and those are indexed by table.
+        Dialect::Postgres => format!(
+            "(SELECT sum(oid::bigint) FROM pg_trigger WHERE tgrelid = {}::regclass)",
+            dialect.text(&target.table_sql())
+        ),
+        Dialect::MySql => format!(
+            "(SELECT COUNT(*) FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE UNIQUE_CONSTRAINT_SCHEMA = {} \
+             AND REFERENCED_TABLE_NAME = {} AND DELETE_RULE IN ('CASCADE', 'SET NULL'))",
+            dialect.text_or_null(name.schema.as_deref()),
+            dialect.text(&name.name)
+        ),
+        // It would open every table on the server to answer, so there only each new plan looks.
+        Dialect::MariaDb => "''".into(),
     }
 }
 

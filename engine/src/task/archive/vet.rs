@@ -40,6 +40,7 @@ pub async fn elsewhere(
     }
     if together {
         beside(connection, source, archive).await?;
+        untouched(origin, source, archive).await?;
     } else {
         lasting(connection, archive).await?;
     }
@@ -76,6 +77,49 @@ pub async fn elsewhere(
         ));
     }
     not_a_replica(connection, archive, same_schema).await
+}
+
+/// Refuses a trigger that would change a copy when its row is deleted, after the two were compared.
+pub async fn untouched(
+    connection: &mut Connection,
+    source: &TableName,
+    archive: &TableName,
+) -> Result<()> {
+    let dialect = connection.dialect();
+    let query = if dialect.is_postgres() {
+        format!(
+            "SELECT tgname, prosrc FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid IN {} AND tgtype & 8 <> 0",
+            tree(source)
+        )
+    } else {
+        format!(
+            "SELECT TRIGGER_NAME, ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE EVENT_MANIPULATION = 'DELETE' \
+             AND EVENT_OBJECT_SCHEMA = {} AND EVENT_OBJECT_TABLE = {}",
+            dialect.text_or_null(source.schema.as_deref()),
+            dialect.text(&source.name)
+        )
+    };
+    let names_archive = |body: &str| {
+        body.split(|c: char| !(c.is_alphanumeric() || c == '_'))
+            .any(|word| word.eq_ignore_ascii_case(&archive.name))
+    };
+    match connection
+        .query(query)
+        .await?
+        .rows
+        .iter()
+        .find(|trigger| names_archive(trigger.text(1)))
+    {
+        None => Ok(()),
+        Some(trigger) => {
+            let message = format!(
+                "Trigger {} on {source} reaches into {archive} when a row is deleted, and could change or remove its \
+                 copy. Drop the trigger, or archive into another table.",
+                trigger.text(0)
+            );
+            Err(Error::refused("ArchiveTrigger", message))
+        }
+    }
 }
 
 /// On a writable replica every row has an identical twin, which the delete then follows and removes.
