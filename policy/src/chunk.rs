@@ -67,6 +67,10 @@ impl ChunkSize {
         }
         let rows = rows as f64;
         self.fan_out = (affected as f64 / rows).max(self.fan_out * 0.8).max(1.0);
+        if self.rows < 2.0 && self.costs[0] < f64::MAX {
+            // Shrinking has not helped, so the time may well be the same for any number of rows.
+            self.overhead = self.overhead.max(Some(took));
+        }
         let overhead = self.overhead.unwrap_or_default().min(took);
         let work = (took - overhead).max(Duration::from_micros(1));
         self.costs.rotate_right(1);
@@ -74,7 +78,7 @@ impl ChunkSize {
         let cost = self.costs.into_iter().fold(f64::MAX, f64::min);
         let fitting = (LOCK_TIME.max(overhead).as_secs_f64() / cost)
             .max(FEW_ROWS.min(FEW_ROWS_TIME.as_secs_f64() / cost));
-        let bearable = rows * VERY_SLOW.div_duration_f64(work);
+        let bearable = rows * VERY_SLOW.max(overhead).div_duration_f64(work);
         self.rows = fitting
             .min(bearable)
             .min(self.rows.max(rows * 1.5 + 1.0))
@@ -137,20 +141,19 @@ mod tests {
 
     #[test]
     fn a_crowded_server_does_not_shrink_chunks_to_nothing() {
-        let mut size = ChunkSize::default();
-        for _ in 0..50 {
-            let rows = size.next(1e9, 10_000);
-            size.observe(rows, rows, Duration::from_millis(30));
+        for millis in [30, 300] {
+            let mut size = ChunkSize::default();
+            for _ in 0..50 {
+                let rows = size.next(1e9, 10_000);
+                size.observe(rows, rows, Duration::from_millis(millis));
+            }
+            assert!(size.next(1e9, 10_000) >= 64, "{millis}");
         }
-        assert_eq!(size.next(1e9, 10_000), 64);
     }
 
     #[test]
-    fn very_slow_rows_go_one_at_a_time() {
-        assert_eq!(
-            settle(Duration::from_millis(1), Duration::from_millis(100)),
-            1
-        );
+    fn very_slow_rows_go_a_few_at_a_time() {
+        assert!(settle(Duration::from_millis(1), Duration::from_millis(100)) <= 3);
     }
 
     #[test]
