@@ -41,6 +41,8 @@ pub enum Check {
     Copied,
     #[error("a trigger kept a row from being deleted")]
     Deleted,
+    #[error("a copy in the archive is pending, and may yet be withdrawn")]
+    Settled,
 }
 
 impl From<Check> for Error {
@@ -51,6 +53,7 @@ impl From<Check> for Error {
                 cause: Cause::Data,
                 message: check.to_string(),
             },
+            Check::Settled => Self::Busy(check.to_string()),
             _ => Self::Unmet(check),
         }
     }

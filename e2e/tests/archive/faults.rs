@@ -173,9 +173,20 @@ on_each! {
     fn another_batch_does_not_take_a_pending_copy_for_its_own(kind: Kind) {
         let (site, batch) = ten_rows(kind);
         crash_after_the_copy(&site, &batch);
-        let second = site.tb.start("run", &batch.named("second"));
-        second.until("it has put the rows off", || site.source.count("throttled_batch_range WHERE visits > 1") > 0);
-        assert_eq!(site.source.count("t"), 10);
+        // One comes from afar, and one has the same rows beside the archive.
+        site.archive().exec("CREATE TABLE t (id BIGINT PRIMARY KEY, v VARCHAR(20)); INSERT INTO t SELECT * FROM a");
+        let beside = Tb::new(&site.archive().url);
+        let others = [
+            (site.tb.start("run", &batch.named("second")), &site.source),
+            (beside.start("run", &batch.without("task.archive.database")), site.archive()),
+        ];
+        for (running, db) in &others {
+            let put_off = || db.try_rows("SELECT 1 FROM throttled_batch_range WHERE visits > 1").is_ok_and(|rows| !rows.is_empty());
+            running.until("it has put the rows off", put_off);
+            assert_eq!(db.count("t"), 10);
+        }
+        let [(second, _), third] = others;
+        drop(third);
         site.tb.call("abort", &batch).exits(0);
         second.wait().completed();
         site.assert_counts(0, 10);

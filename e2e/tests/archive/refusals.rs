@@ -146,10 +146,10 @@ on_each! {
         site.unlike_tables("id INT PRIMARY KEY, v TEXT", "id INT PRIMARY KEY");
         site.fill(3);
         let account = site.source.account("secret");
-        site.source.exec(&format!(
-            "GRANT SELECT (id), DELETE ON t TO {account}; GRANT ALL ON a TO {account}; GRANT PROCESS ON *.* TO {account}"
-        ));
-        Tb::new(&site.source.url_as(&account, "secret")).run(&site.batch()).refused().because("MissingPrivilege").says("task.table");
+        let tb = Tb::new(&site.source.url_as(&account, "secret"));
+        site.source.exec(&tb.call("schema", &site.batch()).stdout);
+        site.source.exec(&format!("REVOKE SELECT ON t FROM {account}; GRANT SELECT (id) ON t TO {account}"));
+        tb.run(&site.batch()).refused().because("MissingPrivilege").says("task.table");
     }
 }
 

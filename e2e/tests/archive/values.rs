@@ -109,12 +109,16 @@ on_each! {
             for (key, precision) in [("id", 0), ("id", 3), ("ts, id", 0)] {
                 let columns = |precision| format!("id INT, ts TIMESTAMP({precision}) NOT NULL, PRIMARY KEY ({key})");
                 site.unlike_tables(&columns(0), &columns(precision));
-                site.source.exec(&format!(
+                site.source.session().exec(&format!(
                     "SET time_zone = '+00:00'; INSERT INTO t SELECT i % 2 * 100 + i, FROM_UNIXTIME(1793503800 + i * 1800) FROM {}",
                     site.source.series(10)
                 ));
                 site.assert_moves("SELECT id, FLOOR(UNIX_TIMESTAMP(ts)) FROM $table");
             }
+            site.unlike_tables("id INT PRIMARY KEY, ts TIMESTAMP NULL", "id INT PRIMARY KEY, ts TIMESTAMP NULL, moved DATETIME DEFAULT NOW()");
+            site.source.exec("INSERT INTO t VALUES (1, FROM_UNIXTIME(1e9))");
+            site.assert_moves("SELECT id, UNIX_TIMESTAMP(ts) FROM $table");
+            assert_eq!(site.archive().count("a WHERE ABS(TIMESTAMPDIFF(HOUR, moved, NOW())) < 2"), 1, "a default keeps local time");
         }
     }
 }

@@ -2,96 +2,138 @@
 
 use super::{
     pair::{Pair, Side},
+    pending::Pending,
     route::{Route, UTC, VERBATIM, list, names},
     source::Source,
 };
 use crate::{
     Check, Result,
-    db::{Script, Slot},
+    db::{Connection, Script, Slot},
     keys::Key,
     task::{Action, Target},
 };
 
 pub struct Local {
-    pub source: Source,
-    pub route: Route,
+    source: Source,
+    route: Route,
+    pending: Pending,
+    /// Whether batches have filled this schema's archives from afar, and so may withdraw a copy.
+    shared: bool,
 }
 
 impl Local {
-    /// With `fresh`, fails with `Check::Rows` if the archive has any of the keys, which saves
-    /// looking for each.
+    pub async fn prepare(
+        connection: &mut Connection,
+        source: Source,
+        route: Route,
+    ) -> Result<Self> {
+        let pending = Pending::beside(&route.table.name, route.dialect);
+        let shared = connection
+            .query(format!("SELECT {}", pending.exists()))
+            .await?
+            .row()?
+            .flag(0);
+        Ok(Self {
+            source,
+            route,
+            pending,
+            shared,
+        })
+    }
+
+    /// A condition under which every row in the archive is there for good.
+    fn settled(&self) -> String {
+        match self.shared {
+            true => format!("NOT EXISTS ({})", self.pending.select_all()),
+            false => format!("NOT {}", self.pending.exists()),
+        }
+    }
+
+    /// With `hopeful`, takes the archive to have none of the keys, which saves looking for each,
+    /// and fails with `Check::Rows` at anything unusual.
     fn archive(
         &self,
         script: &mut Script,
         target: &Target,
         keys: &[Key],
-        fresh: bool,
+        hopeful: bool,
     ) -> Result<Vec<Slot>> {
         let (route, selection) = (&self.route, target.key.any_of(keys)?);
         self.source.require_unaltered(script);
-        script.with_settings(&self.settings(), |script| {
-            if fresh {
-                route.require_absent(script, target, keys)?;
-            }
-            script.push(self.copy(target, &selection, fresh));
-            route.run_triggers(script);
-            script.require_found(Check::Copied, &self.without_copy(target, &selection), 0);
-            Ok(())
-        })?;
-        if self.source.keep {
-            return Ok(Vec::new());
-        }
-        self.source.remove(script, target, keys)?;
-        // A trigger on the source may mirror its deletes into the archive.
         let mut copies = format!("FROM {} WHERE {selection}", route.by_key());
-        if !route.unique {
-            copies = format!(
-                "FROM (SELECT DISTINCT {} {copies}) tb_copy",
-                names(&route.key, Side::Archive)
-            );
-        }
-        let settings = if route.key.iter().any(Pair::is_instant) {
-            &[UTC][..]
+        if hopeful {
+            route.require_found(script, Check::Rows, &copies, 0)?;
         } else {
-            &[]
+            script.require(
+                if self.shared {
+                    Check::Settled
+                } else {
+                    Check::Plan
+                },
+                &self.settled(),
+            );
+            // Again at the end, in one snapshot with the copies that are relied on.
+            copies += &format!(" AND {}", self.settled());
+        }
+        let verbatim = if route.dialect.is_postgres() {
+            &[][..]
+        } else {
+            &[VERBATIM]
         };
-        script.with_settings(settings, |script| {
-            script.require_found(Check::Copied, &copies, keys.len() as u64);
-            Ok(Vec::new())
-        })
+        script.with_settings(verbatim, |script| match hopeful {
+            true => Ok(script.push(self.copy(target, &selection))),
+            false => self.copy_absent(script, target, &selection),
+        })?;
+        route.run_triggers(script);
+        let check = if hopeful { Check::Rows } else { Check::Copied };
+        route.require_found(script, check, &self.without_copy(target, &selection), 0)?;
+        if !self.source.keep {
+            self.source.remove(script, target, keys)?;
+            // A trigger on the source may mirror its deletes into the archive.
+            if !route.unique {
+                copies = format!(
+                    "FROM (SELECT DISTINCT {} {copies}) tb_copy",
+                    names(&route.key, Side::Archive)
+                );
+            }
+            route.require_found(script, Check::Copied, &copies, keys.len() as u64)?;
+        }
+        Ok(Vec::new())
     }
 
-    /// The time zone is left alone where it can be, since the archive's own defaults may use it.
-    fn settings(&self) -> Vec<(&str, &str)> {
-        let Route {
-            dialect,
-            key,
-            pairs,
-            ..
-        } = &self.route;
-        let converted =
-            |pair: &Pair| pair.is_instant() && pair.source.full_type != pair.archive.full_type;
-        match key.iter().any(Pair::is_instant) || pairs.iter().any(converted) {
-            _ if dialect.is_postgres() => Vec::new(),
-            true => vec![VERBATIM, UTC],
-            false => vec![VERBATIM],
-        }
-    }
-
-    fn copy(&self, target: &Target, selection: &str, fresh: bool) -> String {
-        let route = &self.route;
-        let (values, rows) = (names(route.written(), Side::Source), rows(target));
-        let copy = format!(
-            "{} SELECT {values} FROM {rows} WHERE {selection}",
-            route.insert()
-        );
-        if fresh {
-            return copy;
-        }
+    fn copy(&self, target: &Target, condition: &str) -> String {
+        let values = names(self.route.written(), Side::Source);
         format!(
-            "{copy} AND (SELECT 1 {} LIMIT 1) IS NULL",
-            self.copies_of_row()
+            "{} SELECT {values} FROM {} WHERE {condition}",
+            self.route.insert(),
+            rows(target)
         )
+    }
+
+    /// MySQL copies a `TIMESTAMP` by way of local time, which moves one in an hour that is repeated.
+    /// Only such rows are copied in UTC, since the archive's own defaults may use the time zone.
+    fn copy_absent(&self, script: &mut Script, target: &Target, selection: &str) -> Result<Slot> {
+        let absent = format!(
+            "{selection} AND (SELECT 1 {} LIMIT 1) IS NULL",
+            self.copies_of_row()
+        );
+        let instants: Vec<Pair> = self
+            .route
+            .written()
+            .filter(|pair| pair.is_instant())
+            .cloned()
+            .collect();
+        if instants.is_empty() {
+            return Ok(script.push(self.copy(target, &absent)));
+        }
+        let stays = all(&instants, |pair| {
+            let seconds = format!("UNIX_TIMESTAMP({})", row(pair));
+            format!(
+                "(COALESCE({seconds}, 0) = 0 OR UNIX_TIMESTAMP(FROM_UNIXTIME({seconds})) = {seconds})"
+            )
+        });
+        script.push(self.copy(target, &format!("{absent} AND {stays}")));
+        script.with_settings(&[UTC], |script| Ok(script.push(self.copy(target, &absent))))
     }
 
     /// The archive's rows with the key of `tb_row`.
@@ -134,28 +176,31 @@ impl Local {
                 self.copies_of_row()
             );
         }
-        // A join is cheaper here than a subquery. The new names keep `selection` unambiguous.
-        let renamed = |pair: &Pair| {
-            let place = route
-                .pairs
-                .iter()
-                .position(|other| other.source.name == pair.source.name);
-            format!("tb_value_{}", place.unwrap_or_default())
-        };
+        // A join is cheaper here than a subquery. The new names keep `selection` unambiguous. Exact
+        // forms are taken within, since MySQL reads a renamed TIMESTAMP by way of local time.
+        let (mut renamed, mut same_key, mut identical) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, pair) in route.key.iter().enumerate() {
+            renamed.push(format!("{} AS tb_key_{at}", pair.name(Side::Archive)));
+            same_key.push(format!("tb_key_{at} = {}", row(pair)));
+        }
+        for (at, pair) in route.pairs.iter().enumerate() {
+            let (copy, row) = (pair.name(Side::Archive), row(pair));
+            // IS NULL would also be true of a zero date. A value too large to work on gives NULL, never true.
+            renamed.push(format!(
+                "{copy} <=> NULL AS tb_null_{at}, {} AS tb_value_{at}",
+                pair.exact(Side::Archive, &copy)
+            ));
+            let value = pair.exact(Side::Source, &row);
+            identical.push(format!(
+                "IF({row} <=> NULL, tb_null_{at}, tb_null_{at} = 0 AND tb_value_{at} = {value})"
+            ));
+        }
         format!(
             "FROM {rows} LEFT JOIN (SELECT {} FROM {}) tb_copy ON {} WHERE {selection} AND ({}) IS NOT TRUE",
-            list(&route.pairs, |pair| format!(
-                "{} AS {}",
-                pair.name(Side::Archive),
-                renamed(pair)
-            )),
+            renamed.join(", "),
             route.by_key(),
-            all(&route.key, |pair| format!(
-                "{} = {}",
-                renamed(pair),
-                row(pair)
-            )),
-            all(&route.pairs, |pair| pair.same(&row(pair), &renamed(pair)))
+            same_key.join(" AND "),
+            identical.join(" AND ")
         )
     }
 }
@@ -199,9 +244,12 @@ impl Action for Local {
     }
 
     fn samples(&self, target: &Target) -> Result<Vec<(String, String)>> {
-        let compare = format!("SELECT 1 {}", self.without_copy(target, "1 = 0"));
-        let own =
-            [self.copy(target, "1 = 0", false), compare].map(|sql| (super::FIELD.into(), sql));
+        let compare = format!(
+            "SELECT {} {}",
+            self.settled(),
+            self.without_copy(target, "1 = 0")
+        );
+        let own = [self.copy(target, "1 = 0"), compare].map(|sql| (super::FIELD.into(), sql));
         Ok(self.source.samples(target).into_iter().chain(own).collect())
     }
 

@@ -1,6 +1,7 @@
 //! `task.archive`: a row is deleted only when an identical copy of it has committed, or commits with it.
 
 mod carry;
+mod copier;
 mod fit;
 mod local;
 mod pair;
@@ -42,7 +43,9 @@ pub(super) async fn prepare(
         vet::beside(connection, &target.table.name, &table.name).await?;
         vet::untouched(connection, &target.table.name, &table.name).await?;
         let route = Route::new(target, table, spec.columns.as_deref())?;
-        return Ok(Box::new(local::Local { source, route }));
+        return Ok(Box::new(
+            local::Local::prepare(connection, source, route).await?,
+        ));
     };
     let mut link = Link::new(database.clone(), secrets.clone());
     let archive = link.connection().await.map_err(at_archive)?;
@@ -69,13 +72,14 @@ pub(super) async fn prepare(
         let explained = archive.query(format!("EXPLAIN {statement}")).await;
         explained.map_err(|error| at_archive(error.into_refusal(FIELD)))?;
     }
-    let copier = remote::Copier {
-        target: target.clone(),
-        pending: Pending::beside(&route.table.name, archive.dialect()),
-        server: archive.server().id.clone(),
+    let server = archive.server().id.clone();
+    let link = remote::VettedLink(link, server);
+    Ok(Box::new(remote::Remote::new(
+        target.clone(),
+        source,
         route,
-    };
-    Ok(Box::new(remote::Remote::new(source, link, copier)))
+        link,
+    )))
 }
 
 /// An archive on another server, for those who have no chunk to copy.

@@ -124,17 +124,6 @@ impl Pair {
         }
     }
 
-    /// On MySQL, whether the values are identical. A value too large to work on gives NULL, never true.
-    pub fn same(&self, source: &str, archive: &str) -> String {
-        let equal = format!(
-            "{} = {}",
-            self.exact(Side::Source, source),
-            self.exact(Side::Archive, archive)
-        );
-        // IS NULL would also be true of a zero date.
-        format!("IF({source} <=> NULL, {archive} <=> NULL, NOT ({archive} <=> NULL) AND {equal})")
-    }
-
     /// On MySQL, this column's part of a row's digest: no other value gives the same, and it is short.
     pub fn mark(&self, side: Side) -> String {
         let name = self.name(side);
@@ -192,7 +181,7 @@ impl Pair {
         }
     }
 
-    /// SQL for a value that was `printed`. Instants need the session to be in UTC.
+    /// SQL for a value that was `printed`.
     pub fn literal(&self, printed: Option<&str>) -> Result<String> {
         let Some(text) = printed else {
             return Ok("NULL".into());

@@ -18,6 +18,8 @@ use crate::{
     state::{Range, Receipt, Store, create_tables},
 };
 
+const NAME: &str = "throttled_batch_pending";
+
 pub struct Pending {
     dialect: Dialect,
     archive: TableName,
@@ -78,12 +80,26 @@ impl Pending {
     pub fn beside(archive: &TableName, dialect: Dialect) -> Self {
         let table = TableName {
             schema: archive.schema.clone(),
-            name: "throttled_batch_pending".into(),
+            name: NAME.into(),
         };
         Self {
             dialect,
             archive: archive.clone(),
             table: table.sql(dialect),
+        }
+    }
+
+    /// A condition.
+    pub fn exists(&self) -> String {
+        match self.dialect {
+            Dialect::Postgres => format!(
+                "(to_regclass({}) IS NOT NULL)",
+                self.dialect.text(&self.table)
+            ),
+            _ => format!(
+                "EXISTS (SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = {} AND TABLE_NAME = '{NAME}')",
+                self.dialect.text_or_null(self.archive.schema.as_deref())
+            ),
         }
     }
 

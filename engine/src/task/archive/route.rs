@@ -8,7 +8,6 @@ use crate::{
     Check, Error, Result,
     catalog::{Column, Index, Table},
     db::{Dialect, Script},
-    keys::Key,
     sql::identifier,
     task::Target,
 };
@@ -103,11 +102,26 @@ impl Route {
         )
     }
 
-    /// Fails with `Check::Rows` if the archive has any of the keys.
-    pub fn require_absent(&self, script: &mut Script, target: &Target, keys: &[Key]) -> Result<()> {
-        let found = format!("FROM {} WHERE {}", self.by_key(), target.key.any_of(keys)?);
-        script.require_found(Check::Rows, &found, 0);
-        Ok(())
+    /// `Script::require_found`, under settings in which no two keys look alike.
+    pub fn require_found(
+        &self,
+        script: &mut Script,
+        check: Check,
+        source: &str,
+        rows: u64,
+    ) -> Result<()> {
+        script.with_settings(self.finding(), |script| {
+            script.require_found(check, source, rows);
+            Ok(())
+        })
+    }
+
+    pub fn finding(&self) -> &'static [(&'static str, &'static str)] {
+        if self.key.iter().any(Pair::is_instant) {
+            &[UTC]
+        } else {
+            &[]
+        }
     }
 
     /// Has deferred triggers do now whatever they would do to the copies at commit.
