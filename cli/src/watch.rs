@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use console::{Term, style};
+use console::{Term, style, truncate_str};
 use tb_crd::Phase;
 use tb_policy::{history::Point, words::duration};
 use tokio::time::sleep;
@@ -50,7 +50,7 @@ pub async fn watch(target: Target, common: &Common) -> Outcome<Exit> {
             Some(format) => format.print(&batch.status),
             None if terminal.is_term() => {
                 let _ = terminal.clear_screen();
-                show(&text);
+                show(&clip(&text, terminal.size()));
             }
             None => show(&format!("{text}\n")),
         }
@@ -60,6 +60,15 @@ pub async fn watch(target: Target, common: &Common) -> Outcome<Exit> {
         shown = Some(text);
         sleep(EVERY).await;
     }
+}
+
+/// What fits with the cursor below it, so that the top lines do not scroll away.
+fn clip(text: &str, (rows, columns): (u16, u16)) -> String {
+    let lines = text.lines().take(usize::from(rows).saturating_sub(1));
+    let lines: Vec<_> = lines
+        .map(|line| truncate_str(line, columns.into(), "…"))
+        .collect();
+    lines.join("\n")
 }
 
 fn sparklines(sheet: &mut Sheet, points: &[Point]) {
@@ -94,4 +103,17 @@ fn sparkline(curve: &Curve) -> String {
     let bar =
         |value: &Option<f64>| value.map_or(' ', |value| BARS[(value / top * 7.0).round() as usize]);
     curve.values.iter().map(bar).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_screen_too_large_for_the_terminal_keeps_its_top() {
+        assert_eq!(
+            clip("Batch\nPhase Running\nWhy\nNext", (3, 8)),
+            "Batch\nPhase R…"
+        );
+    }
 }

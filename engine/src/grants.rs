@@ -48,8 +48,27 @@ pub async fn needed(
         .values()
         .chain([&task.condition])
         .chain(task.update.iter().map(|update| &update.set));
-    for text in statements.chain(expressions) {
-        needs.extend(Fragment::parse("task", text, syntax)?.tables());
+    let guards = spec
+        .guards
+        .custom
+        .iter()
+        .filter_map(|guard| guard.sql.as_ref());
+    let hot_rows = spec
+        .impact
+        .iter()
+        .filter_map(|impact| impact.hot_rows.as_ref());
+    let texts = statements
+        .chain(expressions)
+        .map(|text| ("task", text))
+        .chain(guards.map(|text| ("guards.custom", text)))
+        .chain(hot_rows.map(|text| ("impact.hotRows", text)));
+    for (field, text) in texts {
+        let named = Fragment::parse(field, text, syntax)?.tables();
+        needs.extend(
+            named
+                .into_iter()
+                .filter(|(_, table)| !is_catalog(dialect, table)),
+        );
     }
 
     let mut grants: Vec<String> = Vec::new();
@@ -83,6 +102,13 @@ pub async fn needed(
         .iter()
         .map(|grant| format!("GRANT {grant} TO {account}"))
         .collect())
+}
+
+/// The server's own views take no grant by table.
+fn is_catalog(dialect: Dialect, table: &TableName) -> bool {
+    let first = table.schema.as_ref().unwrap_or(&table.name);
+    first.eq_ignore_ascii_case("information_schema")
+        || (dialect.is_postgres() && first.starts_with("pg_"))
 }
 
 /// Those of the `GRANT` statements that the built-in guards need.

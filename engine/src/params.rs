@@ -6,7 +6,7 @@ use mysql_async::consts::ColumnType;
 use tb_policy::record::Param;
 
 use crate::{
-    Error, Result,
+    Cause, Error, Result,
     db::{Connection, Script},
     sql::Fragment,
 };
@@ -50,14 +50,18 @@ async fn one(connection: &mut Connection, field: &str, expression: &str) -> Resu
     let sql = fragment
         .render(|_| None)
         .map_err(|_| fragment.invalid("uses another param; write its expression out"))?;
-    let (literal, shown) = if fragment.is_string() {
+    let value = if fragment.is_string() {
         // It takes its type from where it stands, as it would if it were typed there.
-        (sql.clone(), sql.trim_matches('\'').into())
+        Ok((sql.clone(), sql.trim_matches('\'').into()))
     } else if connection.dialect().is_postgres() {
-        postgres_value(connection, &sql).await?
+        postgres_value(connection, &sql).await
     } else {
-        mysql_value(connection, &sql).await?
+        mysql_value(connection, &sql).await
     };
+    let (literal, shown) = value.map_err(|error| match error.cause() {
+        Some(Cause::ReadOnly) => fragment.invalid("writes or locks; a param may only read"),
+        _ => error,
+    })?;
     if literal.len() > MAX_LITERAL_BYTES {
         return Err(
             fragment.invalid("gives a value over 16 KiB; put it in a table and use a subquery")
@@ -72,7 +76,7 @@ async fn one(connection: &mut Connection, field: &str, expression: &str) -> Resu
 
 async fn postgres_value(connection: &mut Connection, sql: &str) -> Result<(String, String)> {
     let dialect = connection.dialect();
-    let mut script = Script::begin_within(dialect, DEADLINE);
+    let mut script = Script::read_only(dialect, DEADLINE);
     // Text that reads back the same under any settings. The order of day and month is left alone.
     script.push("SET LOCAL DateStyle = ISO");
     script.push("SET LOCAL extra_float_digits = 3");
@@ -95,9 +99,13 @@ async fn mysql_value(connection: &mut Connection, sql: &str) -> Result<(String, 
         MYSQL_TYPE_TIME, MYSQL_TYPE_TIMESTAMP,
     };
     let dialect = connection.dialect();
-    let (kind, binary, bytes) = connection
+    connection.run(Script::read_only(dialect, DEADLINE)).await?;
+    let value = connection
         .typed_value(&format!("SELECT ({sql})"), DEADLINE)
-        .await?;
+        .await;
+    let ended = connection.run(Script::new(dialect).rollback()).await;
+    let (kind, binary, bytes) = value?;
+    ended?;
     let Some(bytes) = bytes else {
         return Ok(("NULL".into(), "NULL".into()));
     };

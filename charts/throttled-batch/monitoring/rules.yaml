@@ -17,6 +17,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.batch }} was paused for 15 of the last 20 minutes"
+      - alert: ThrottledBatchPendingLong
+        expr: max by (namespace, batch) (throttledbatch_phase{job="throttled-batch", phase="Pending"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.batch }} has been pending for 30 minutes"
       - alert: ThrottledBatchGuardsDegraded
         expr: max by (namespace, batch) (throttledbatch_guards_degraded{job="throttled-batch"}) == 1
         for: 5m

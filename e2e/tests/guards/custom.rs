@@ -23,6 +23,23 @@ on_each! {
         run.limited_by("Budget");
     }
 
+    fn a_sql_guard_that_the_server_rejects_is_refused_and_schema_prints_its_grants(db: Db) {
+        db.counters("t", 10);
+        db.exec("CREATE TABLE outbox (depth INT); CREATE TABLE recent (id INT)");
+        let (tb, batch) = (Tb::new(&db.url), Manifest::increment("t"));
+        tb.run(&with_sql(&batch, "SELECT 1 FROM gone")).refused().because("TableNotFound").says("guard depth");
+        tb.run(&with_sql(&batch, "SELECT 1 FROM FROM")).refused().because("InvalidSql");
+        let user = db.account("secret");
+        let tb = Tb::new(&db.url_as(&user, "secret"));
+        db.exec(&tb.call("schema", &batch).exits(0).stdout);
+        let batch = with_sql(&batch, "SELECT COUNT(*) FROM outbox JOIN information_schema.schemata ON depth > 0");
+        tb.run(&batch).refused().because("MissingPrivilege");
+        assert_eq!(db.count("t WHERE n > 0"), 0);
+        let batch = batch.with("impact.hotRows", "id IN (SELECT id FROM recent)");
+        db.exec(&tb.call("schema", &batch).exits(0).stdout);
+        tb.run(&batch).completed();
+    }
+
     fn a_sql_guard_cannot_write_or_run_for_ever(db: Db) {
         let (tb, batch) = (Tb::new(&db.url), endless(&db));
         tb.run(&with_sql(&batch, "SELECT 1; DELETE FROM t")).refused().says("another statement");

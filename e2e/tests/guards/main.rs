@@ -2,6 +2,7 @@
 
 mod custom;
 mod prometheus;
+mod quota;
 mod replicas;
 mod server;
 mod tps;

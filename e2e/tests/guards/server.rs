@@ -174,3 +174,28 @@ fn mysql_estimates_online_p99_from_its_own_histogram() {
     slow.join().unwrap();
     run.limited_by("Budget");
 }
+
+#[test]
+fn a_total_stall_of_online_traffic_is_a_breach_and_not_an_idle_server() {
+    let server = Server::new(Kind::MySql);
+    let db = server.db();
+    db.counters("online", 1);
+    let tb = Tb::new(&db.url);
+    let run = Watched::start(
+        &db,
+        &tb,
+        &endless(&db).with("guards.onlineP99.max", "100ms"),
+    );
+    run.limited_by("Budget");
+    for mut client in (0..6).map(|_| db.session()) {
+        // Each ends with the server.
+        thread::spawn(move || while client.try_rows("SELECT SLEEP(0.15) FROM online").is_ok() {});
+    }
+    run.paused("GuardBreached", "against a limit of 100ms");
+    let mut holder = db.session();
+    holder.exec("LOCK TABLES online WRITE");
+    let status = run.until("it reads the age of the stall", |status| {
+        signal(status, "onlineP99")["value"].as_f64() > Some(4.0)
+    });
+    assert_eq!(status["phase"], "Paused");
+}

@@ -47,6 +47,27 @@ on_each! {
         assert!(db.try_rows("SELECT 1 FROM throttled_batch").is_err());
     }
 
+    fn a_function_cannot_write_through_a_plan(db: Db) {
+        db.counters("t", 10);
+        db.exec("CREATE TABLE calls (n INT)");
+        db.exec(db.kind.pick(
+            "CREATE FUNCTION noted() RETURNS INT DETERMINISTIC BEGIN INSERT INTO calls VALUES (1); RETURN 5; END",
+            "CREATE FUNCTION noted() RETURNS INT LANGUAGE sql AS 'INSERT INTO calls VALUES (1); SELECT 5'",
+        ));
+        let batch = Manifest::delete("t", "id < :last").with("params.last", "noted()");
+        Tb::new(&db.url).call("plan", &batch).refused().says("a param may only read");
+        let batch = Manifest::delete("t", "id < noted()").with("impact.hotRows", "id = noted()");
+        expect(&plan(&db, &batch), "Key", "Warn", "Not measured");
+        assert_eq!(db.count("calls"), 0);
+    }
+
+    fn a_plan_waits_for_the_first_reading_of_a_slow_guard(db: Db) {
+        db.counters("t", 10);
+        let sql = db.kind.pick("SELECT 50 + SLEEP(3)", "SELECT 50 FROM pg_sleep(3)");
+        let batch = Manifest::increment("t").with("guards.custom", json!([{"name": "slow", "sql": sql, "max": 10}]));
+        expect(&plan(&db, &batch), "Guards", "Warn", "custom/slow is 50 already");
+    }
+
     fn estimates_are_within_a_fifth_on_skewed_and_sparse_tables(db: Db) {
         // More rows than a sample takes: dense keys, a vast gap, then thin ones.
         db.exec(&format!(

@@ -14,6 +14,8 @@ tests:
         values: 1x90
       - series: 'throttledbatch_phase{job="tb", namespace="shop", batch="done", phase="Completed", reason="Completed"}'
         values: 1x90
+      - series: 'throttledbatch_phase{job="tb", namespace="shop", batch="cut-off", phase="Pending", reason="DatabaseUnreachable"}'
+        values: 1x90
       - series: 'throttledbatch_planned_finish_timestamp_seconds{job="tb", namespace="shop", batch="late"}'
         values: 600x90
       - series: 'throttledbatch_planned_finish_timestamp_seconds{job="tb", namespace="shop", batch="done"}'
@@ -49,6 +51,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: shop, batch: paused}
             exp_annotations: {summary: "shop/paused was paused for 15 of the last 20 minutes"}
+      - {alertname: ThrottledBatchPendingLong, eval_time: 29m}
+      - alertname: ThrottledBatchPendingLong
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, batch: cut-off}
+            exp_annotations: {summary: "shop/cut-off has been pending for 30 minutes"}
       - {alertname: ThrottledBatchGuardsDegraded, eval_time: 4m}
       - alertname: ThrottledBatchGuardsDegraded
         eval_time: 6m

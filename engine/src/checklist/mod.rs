@@ -31,6 +31,8 @@ use crate::{
 };
 
 const SHOWN_KEYS: usize = 5;
+/// Long enough for a slow source to answer or give up.
+const FIRST_READINGS_WITHIN: Duration = Duration::from_secs(8);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// Lists the scheduled work that the database does not know of.
@@ -57,6 +59,8 @@ pub(crate) struct Subject<'a> {
     pub secrets: &'a Arc<dyn Secrets>,
     pub shared: &'a Shared,
     pub now: Timestamp,
+    /// Whether to wait for each guard's first reading. A run need not: it starts only with them.
+    pub awaits_guards: bool,
 }
 
 impl Subject<'_> {
@@ -96,13 +100,18 @@ impl Subject<'_> {
                 .await?;
             // Of the signals, only online TPS can decide a refusal.
             let awaited = self.spec.budget.online_tps.is_some() && readings.online_tps == Ok(None);
-            if watching.elapsed() >= if awaited { listen * 3 } else { listen } {
+            let patience = match () {
+                () if self.awaits_guards && readings.starting => FIRST_READINGS_WITHIN,
+                () if awaited => listen * 3,
+                () => listen,
+            };
+            if watching.elapsed() >= patience {
                 break readings;
             }
         };
-        // A signal that needs longer for its first reading is not thereby unreadable.
+        // A signal that was given no time for its first reading is not thereby unreadable.
         for guard in &mut readings.guards {
-            if guard.reading == Reading::Unknown(FIRST_READING.into()) {
+            if !self.awaits_guards && guard.reading == Reading::Unknown(FIRST_READING.into()) {
                 guard.reading = Reading::Idle;
             }
         }
@@ -168,8 +177,8 @@ impl Subject<'_> {
             &Fragment::expression(FIELD, text, target.syntax)?,
             self.params,
         )?;
-        let explain = format!("EXPLAIN SELECT 1 FROM {} WHERE ({hot})", target.table_sql());
-        let explained = link.connection().await?.query(explain).await;
+        let explain = format!("SELECT 1 FROM {} WHERE ({hot})", target.table_sql());
+        let explained = link.connection().await?.explain(&explain).await;
         explained.map_err(|error| error.into_refusal(FIELD))?;
         Ok(Some(format!("({hot})")))
     }

@@ -346,7 +346,7 @@ impl<'a> Sampler<'a> {
         index: &str,
         query: impl FnOnce(String) -> String,
     ) -> Result<Reply> {
-        let mut script = Script::begin_within(self.target.dialect, DEADLINE);
+        let mut script = Script::read_only(self.target.dialect, DEADLINE);
         let source = self.target.through_index(&mut script, index);
         let slot = script.push(query(source));
         Ok(slot.take(&mut link.connection().await?.run(script.rollback()).await?))
@@ -357,7 +357,7 @@ impl<'a> Sampler<'a> {
         link: &mut Link,
         queries: impl IntoIterator<Item = String>,
     ) -> Result<Vec<Reply>> {
-        let mut script = Script::begin_within(self.target.dialect, DEADLINE);
+        let mut script = Script::read_only(self.target.dialect, DEADLINE);
         let slots: Vec<_> = queries
             .into_iter()
             .map(|query| script.push(query))

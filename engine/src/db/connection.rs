@@ -105,6 +105,13 @@ impl Connection {
         Ok(slot.take(&mut self.run(script.commit()).await?))
     }
 
+    /// Has the server plan a statement. MySQL may call its functions to do so, which is rolled back.
+    pub async fn explain(&mut self, statement: &str) -> Result<()> {
+        let mut script = Script::begin(self.dialect());
+        script.push(format!("EXPLAIN {statement}"));
+        self.run(script.rollback()).await.map(drop)
+    }
+
     /// Lets guards tell this session from online traffic, as far as the account is allowed to.
     pub(crate) async fn mark_as_ours(&mut self) -> Result<()> {
         const LEAVE_HISTOGRAM: &str = "UPDATE performance_schema.threads SET INSTRUMENTED = 'NO' \

@@ -75,6 +75,23 @@ impl Script {
         script
     }
 
+    /// Opens a transaction in which the user's SQL cannot write, even through a function.
+    pub fn read_only(dialect: Dialect, deadline: Duration) -> Self {
+        let (mut script, statement) = if dialect.is_postgres() {
+            (
+                Self::begin_within(dialect, deadline),
+                "SET TRANSACTION READ ONLY",
+            )
+        } else {
+            (
+                Self::new(dialect).within(deadline),
+                "START TRANSACTION READ ONLY",
+            )
+        };
+        script.push(statement);
+        script
+    }
+
     /// How long the client waits for the whole script.
     pub fn within(mut self, deadline: Duration) -> Self {
         self.deadline = deadline;

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::plain::Plain;
+use super::{
+    flow::{RUNNING_SQL, Running},
+    plain::Plain,
+};
 use crate::{
     Error, Result,
     db::{Connection, Dialect, Reply, Script},
@@ -20,6 +23,8 @@ pub(super) enum Counter {
     Sql(&'static str),
     /// MySQL's statement histogram.
     Histogram,
+    /// The statements that have yet to reach it.
+    Running,
 }
 
 #[derive(Default)]
@@ -27,6 +32,7 @@ pub(super) struct Snapshot {
     values: BTreeMap<Counter, f64>,
     /// Statements so far, by their bucket's upper bound in picoseconds.
     histogram: BTreeMap<u64, u64>,
+    running: Running,
     failure: Option<String>,
 }
 
@@ -68,6 +74,10 @@ impl Snapshot {
         self.get(Counter::Histogram).map(|_| &self.histogram)
     }
 
+    pub fn running(&self) -> Result<Running, String> {
+        self.get(Counter::Running).map(|_| self.running)
+    }
+
     /// `kind` is any of the counters that the statement was for.
     fn absorb(&mut self, kind: Counter, reply: &Reply, counters: &[Counter]) {
         let rows = reply.rows.iter();
@@ -79,6 +89,16 @@ impl Snapshot {
             return;
         }
         for row in rows {
+            if kind == Counter::Running {
+                let [count, locked_out, youngest, oldest] =
+                    std::array::from_fn(|at| row.number(at).unwrap_or(0.0));
+                self.running = Running {
+                    count,
+                    locked_out,
+                    youngest,
+                    oldest,
+                };
+            }
             let named = |counter: &&Counter| match counter {
                 Counter::Innodb(name) | Counter::Status(name) => {
                     name.eq_ignore_ascii_case(row.text(1))
@@ -98,6 +118,7 @@ fn statements(dialect: Dialect, counters: &[Counter]) -> Vec<(Counter, String)> 
             Counter::Innodb(name) => innodb.push(dialect.text(name)),
             Counter::Status(name) => status.push(dialect.text(name)),
             Counter::Sql(sql) => statements.push((counter, sql.into())),
+            Counter::Running => statements.push((counter, RUNNING_SQL.into())),
             Counter::Histogram => statements.push((
                 counter,
                 "SELECT BUCKET_TIMER_HIGH, COUNT_BUCKET \

@@ -6,6 +6,7 @@ mod counters;
 mod custom;
 mod deadlocks;
 mod disk_reads;
+mod flow;
 mod history_list;
 mod listener;
 mod lock_waits;
@@ -24,8 +25,10 @@ use std::{sync::Arc, time::Duration};
 
 use tb_crd::{BatchSpec, Interval};
 use tb_policy::control::{Guard, Reading, Role, Threshold, Unit};
+use tokio::sync::watch;
 
 use counters::{Counter, Snapshot};
+pub(crate) use custom::check as check_custom_guards;
 pub(crate) use listener::Listener;
 pub(crate) use panel::{FIRST_READING, Panel, Readings};
 
@@ -75,6 +78,8 @@ struct Watch {
     /// Named in the spec, so the batch is refused if it cannot be read.
     listed: bool,
     needs: Vec<Counter>,
+    /// For a source whose delay is known only by running it.
+    measured_delay: Option<watch::Receiver<Duration>>,
     read: Box<dyn FnMut(&Moment) -> Outcome + Send + Sync>,
 }
 
@@ -98,6 +103,7 @@ impl Watch {
             guard,
             listed: false,
             needs: Vec::new(),
+            measured_delay: None,
             read: Box::new(read),
         }
     }

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use tb_policy::control::{Reading, Threshold, Unit};
 
-use super::{Counter, Moment, Setting, Watch, latency_threshold, prometheus};
+use super::{
+    Counter, Moment, Setting, Watch,
+    flow::{Flow, State},
+    latency_threshold, prometheus,
+};
 use crate::{Error, Result, db::Dialect};
 
 pub(super) const NAME: &str = "onlineP99";
@@ -48,21 +52,38 @@ pub(super) fn watch(setting: &Setting) -> Result<Option<Watch>> {
         return Ok(None);
     }
     let mut before: Option<BTreeMap<u64, u64>> = None;
-    let mut latest = None;
+    let (mut latest, mut flow, mut has_flowed) = (None, Flow::default(), false);
     let read = move |moment: &Moment| {
         moment.counters.get(LEAVES_US_OUT)?;
         let histogram = moment.counters.histogram()?;
+        let Some(before) = before.replace(histogram.clone()) else {
+            return Ok(None);
+        };
         // In a tick when nothing finished, the last reading stands.
-        latest = before
-            .replace(histogram.clone())
-            .and_then(|before| p99(&before, histogram))
-            .or(latest);
-        Ok(moment.unless_idle(latest))
+        latest = p99(&before, histogram).or(latest);
+        let finished = histogram
+            .values()
+            .sum::<u64>()
+            .saturating_sub(before.values().sum());
+        let state = flow.observe(moment.now, finished as f64, moment.counters.running()?);
+        has_flowed |= state == Some(State::Flowing);
+        Ok(match state {
+            Some(State::Flowing) => latest.map(Reading::Value),
+            Some(State::Stalled(age)) if has_flowed => {
+                Some(Reading::Value(age.max(latest.unwrap_or(0.0))))
+            }
+            // As a first reading it would become the baseline.
+            Some(State::Stalled(_)) => {
+                return Err("online statements wait for a lock, and none finishes".into());
+            }
+            Some(State::Dry) => Some(Reading::Idle),
+            None => None,
+        })
     };
     let watch = Watch::new(NAME, Unit::Seconds, threshold, read);
     Ok(Some(
         watch
-            .needs([LEAVES_US_OUT, Counter::Histogram])
+            .needs([LEAVES_US_OUT, Counter::Histogram, Counter::Running])
             .listed(listed),
     ))
 }

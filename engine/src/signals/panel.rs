@@ -36,11 +36,27 @@ pub(crate) struct Panel {
 
 pub(crate) struct Readings {
     pub guards: Vec<Guard>,
-    /// Some guard has no reading yet, and none is unreadable.
+    /// Some guard has no reading yet.
     pub starting: bool,
     /// `Ok(None)` until there is a reading, or if nothing asks for one.
     pub online_tps: Result<Option<f64>, String>,
     pub deadlocks: Deadlocks,
+}
+
+impl Readings {
+    /// The first guard that cannot be read, and why. One that merely has no reading yet is not it.
+    pub fn fault(&self) -> Option<(&str, &str)> {
+        let mut guards = self
+            .guards
+            .iter()
+            .filter(|guard| guard.threshold != Threshold::default());
+        guards.find_map(|guard| match &guard.reading {
+            Reading::Unknown(why) if why != FIRST_READING => {
+                Some((guard.name.as_str(), why.as_str()))
+            }
+            _ => None,
+        })
+    }
 }
 
 /// Finds out, one counter at a time, what the account may read.
@@ -73,11 +89,13 @@ impl Survey<'_> {
             .join("; ");
         let mysql = self.connection.dialect() == Dialect::MySql;
         let schema = if mysql {
-            " and performance_schema = ON"
+            "performance_schema = ON and "
         } else {
             ""
         };
-        Ok(format!("The built-in signals need `{grants};`{schema}."))
+        Ok(format!(
+            "The built-in signals need {schema}these grants: {grants};"
+        ))
     }
 }
 
@@ -217,12 +235,14 @@ impl Panel {
             probe,
             online_victims: self.deadlocks.counts.online,
         };
-        let (mut guards, mut pending, mut unknown) = (Vec::new(), false, false);
+        let (mut guards, mut starting) = (Vec::new(), false);
         for watch in &mut self.watches {
             let outcome = (watch.read)(&moment);
+            if let Some(delay) = &watch.measured_delay {
+                watch.guard.delay = *delay.borrow();
+            }
             if watch.guard.threshold != Threshold::default() {
-                pending |= outcome == Ok(None);
-                unknown |= outcome.is_err();
+                starting |= outcome == Ok(None);
             }
             let reading = outcome.and_then(|reading| reading.ok_or_else(|| FIRST_READING.into()));
             guards.push(Guard {
@@ -236,7 +256,7 @@ impl Panel {
         };
         Ok(Readings {
             guards,
-            starting: pending && !unknown,
+            starting,
             online_tps,
             deadlocks: self.deadlocks.counts,
         })
@@ -293,4 +313,29 @@ fn unreadable(what: &str, why: &str, advice: &str) -> Error {
             why.trim_end_matches('.')
         ),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use tb_policy::control::Unit;
+
+    use super::*;
+
+    #[test]
+    fn a_real_error_is_named_before_a_guard_that_has_no_reading_yet() {
+        let unknown = |name: &str, why: &str| Guard {
+            reading: Reading::Unknown(why.into()),
+            ..Watch::new(name, Unit::Count, Threshold::max(1.0), |_| Ok(None)).guard
+        };
+        let readings = Readings {
+            guards: vec![
+                unknown("slow", FIRST_READING),
+                unknown("broken", "no series"),
+            ],
+            starting: true,
+            online_tps: Ok(None),
+            deadlocks: Deadlocks::default(),
+        };
+        assert_eq!(readings.fault(), Some(("broken", "no series")));
+    }
 }

@@ -9,6 +9,8 @@ use crate::db::Dialect;
 const REMEMBERED: usize = 12;
 /// Traffic is this many active ticks in one second. A monitoring agent, or shards that connect, are not.
 const ACTIVE_TICKS: usize = 3;
+/// This many statements, or logins, make a tick active.
+pub(super) const BUSY_TICK: f64 = 4.0;
 
 pub(super) fn needs(dialect: Dialect) -> Vec<Counter> {
     // Without PROCESS the list of sessions is merely short. InnoDB's counters fail outright.
@@ -50,9 +52,7 @@ pub(super) fn logins(dialect: Dialect) -> Counter {
 
 #[derive(Default)]
 pub(super) struct Traffic {
-    /// Newest first.
-    ticks: VecDeque<bool>,
-    present: Option<bool>,
+    presence: Presence,
     statements: Option<f64>,
     logins: Option<f64>,
 }
@@ -69,16 +69,33 @@ impl Traffic {
         let grew =
             |before: &mut Option<f64>, total: f64, by| Some(total >= before.replace(total)? + by);
         let active = if let Ok(statements) = counters.get(Counter::Histogram) {
-            grew(&mut self.statements, statements, 4.0)?
+            grew(&mut self.statements, statements, BUSY_TICK)?
+                || counters
+                    .get(Counter::Running)
+                    .is_ok_and(|count| count > 0.0)
         } else {
             let logins = counters.get(logins(dialect)).ok();
-            let logins = logins.and_then(|total| grew(&mut self.logins, total, 4.0));
+            let logins = logins.and_then(|total| grew(&mut self.logins, total, BUSY_TICK));
             let sessions = counters
                 .get(sessions(dialect))
                 .ok()
                 .map(|count| count > 0.0);
             sessions.or(writes)? || logins == Some(true)
         };
+        self.presence.note(active)
+    }
+}
+
+/// Tells steady activity from a stray tick of it.
+#[derive(Default)]
+pub(super) struct Presence {
+    /// Newest first.
+    ticks: VecDeque<bool>,
+    present: Option<bool>,
+}
+
+impl Presence {
+    pub fn note(&mut self, active: bool) -> Option<bool> {
         self.ticks.push_front(active);
         self.ticks.truncate(REMEMBERED);
         let active_in = |ticks| {

@@ -40,9 +40,6 @@ impl Supervisor {
 
     /// Work needs a place under each of the batch's quotas.
     pub(super) fn queue(&self, next: Next, spec: &BatchSpec) -> Next {
-        if !matches!(next, Next::StartRun | Next::StartAttempt | Next::Work) {
-            return next;
-        }
         let applicant = Applicant {
             priority: spec.priority,
             connections: spec.connections(),

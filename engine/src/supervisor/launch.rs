@@ -123,6 +123,7 @@ impl Supervisor {
             secrets: &self.secrets,
             shared: &self.shared,
             now,
+            awaits_guards: self.role == Role::Plan,
         };
         let (mut survey, keys) = subject
             .survey(linked(&mut self.link)?, around, listen)

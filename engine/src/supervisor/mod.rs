@@ -281,7 +281,10 @@ impl Supervisor {
     }
 
     async fn act(&mut self, mut pass: Pass<'_>) -> Result<Option<Step>> {
-        let next = self.queue(lifecycle::next(&pass.record, pass.facts), pass.facts.spec);
+        let mut next = lifecycle::next(&pass.record, pass.facts);
+        if next == Next::Work {
+            next = self.queue(next, pass.facts.spec);
+        }
         if next == Next::Work {
             return self.work(pass).await.map(Some);
         }
@@ -296,6 +299,16 @@ impl Supervisor {
         self.unrecorded = None;
         if self.settle_copies(&mut pass, &next).await? {
             return Ok(None);
+        }
+        if matches!(next, Next::StartRun | Next::StartAttempt)
+            && self.shared.quotas.selects(&self.batch)
+        {
+            // To apply may be to evict, which a batch that would be refused must not do.
+            if !self.shared.quotas.has_applied(&self.batch) {
+                self.checked = None;
+            }
+            Box::pin(self.check_ahead(&pass)).await?;
+            next = self.queue(next, pass.facts.spec);
         }
         match (next, self.role) {
             (Next::Wait(standing), _) => return self.wait(pass, &standing).await.map(Some),
@@ -321,24 +334,14 @@ impl Supervisor {
     }
 
     async fn wait(&mut self, pass: Pass<'_>, standing: &Standing) -> Result<Step> {
-        let spec = pass.facts.spec;
         // A mistake should show when the batch is applied, not when its window opens in the night.
         if self.role == Role::Run
             && matches!(
                 standing,
                 Standing::WaitingForWindow { .. } | Standing::Scheduled { .. }
             )
-            && self.checked.as_ref() != Some(spec)
         {
-            let (plan, params) = self.preflight(&pass).await?;
-            if lifecycle::current_run(&pass.record, pass.facts).is_none() {
-                self.clear_for_launch(&pass, &plan, &params).await?;
-            }
-            pass.store
-                .tables
-                .ensure(linked(&mut self.link)?.connection().await?)
-                .await?;
-            self.checked = Some(spec.clone());
+            self.check_ahead(&pass).await?;
         }
         let description = standing.describe(view::tally(&pass).skipped);
         let due = description

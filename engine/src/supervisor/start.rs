@@ -47,6 +47,21 @@ impl Supervisor {
         Ok((plan, params))
     }
 
+    /// The checks of a start that has to wait, made once for each spec.
+    pub(super) async fn check_ahead(&mut self, pass: &Pass<'_>) -> Result<()> {
+        if self.checked.as_ref() == Some(pass.facts.spec) {
+            return Ok(());
+        }
+        let (plan, params) = self.preflight(pass).await?;
+        if current_run(&pass.record, pass.facts).is_none() {
+            self.clear_for_launch(pass, &plan, &params).await?;
+        }
+        let connection = linked(&mut self.link)?.connection().await?;
+        pass.store.tables.ensure(connection).await?;
+        self.checked = Some(pass.facts.spec.clone());
+        Ok(())
+    }
+
     /// An unfinished run under another `runId` ends here, as aborted.
     pub(super) async fn start_run(&mut self, mut pass: Pass<'_>) -> Result<()> {
         let (plan, params) = self.preflight(&pass).await?;

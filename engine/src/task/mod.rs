@@ -287,7 +287,7 @@ impl Plan {
         ];
         for (field, statement) in own.into_iter().chain(self.action.samples(&self.target)?) {
             connection
-                .query(format!("EXPLAIN {statement}"))
+                .explain(&statement)
                 .await
                 .map_err(|error| error.into_refusal(&field))?;
         }

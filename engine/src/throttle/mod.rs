@@ -24,7 +24,7 @@ use crate::{
     BatchId, Result,
     db::Connection,
     secrets::Secrets,
-    signals::{Panel, Readings, Setting},
+    signals::{Panel, Readings, Setting, check_custom_guards},
     state::{Store, Tally},
 };
 
@@ -112,7 +112,8 @@ impl Throttle {
 
     /// Refuses a batch whose guards could not protect the server. It writes nothing.
     pub async fn check(&mut self, connection: &mut Connection, spec: &BatchSpec) -> Result<()> {
-        self.panel(connection, spec).await.map(drop)
+        self.panel(connection, spec).await?;
+        check_custom_guards(connection, &spec.guards.custom).await
     }
 
     pub async fn decide(
@@ -142,6 +143,7 @@ impl Throttle {
             }
             Err(refusal) => {
                 own.stand_still();
+                self.law.withheld();
                 Ok(report::refused(refusal))
             }
         };
@@ -151,6 +153,7 @@ impl Throttle {
         own.at = now;
         own.commits_per_second = self.gauge.own_commits_per_second();
         own.baselines = self.law.baselines();
+        own.server_baselines = self.law.server_baselines();
         let wrote = self
             .peers
             .exchange(connection, inputs.store, &own, probes)
@@ -182,7 +185,10 @@ impl Throttle {
             .into_iter()
             .chain(pool)
             .fold(f64::MAX, f64::min);
-        let baselines: Vec<_> = others.iter().map(|peer| peer.baselines.clone()).collect();
+        let baselines: Vec<_> = others
+            .iter()
+            .map(|peer| peer.server_baselines.clone())
+            .collect();
         let rivals: Vec<_> = others.iter().filter_map(Peer::rival).collect();
         let decision = self.law.step(&control::Inputs {
             now,
@@ -200,7 +206,15 @@ impl Throttle {
 
         let mut rate = decision.rate;
         let mut limit = match &decision.bound {
-            Bound::Unknown { .. } if readings.starting => Limit::Starting,
+            bound @ Bound::Unknown { .. } => match readings.fault() {
+                Some((guard, why)) => Limit::Law(Bound::Unknown {
+                    guard: guard.into(),
+                    why: why.into(),
+                }),
+                None if readings.starting => Limit::Starting,
+                None => Limit::Law(bound.clone()),
+            },
+            Bound::Baseline if !decision.measuring => Limit::OthersBaseline,
             bound => Limit::Law(bound.clone()),
         };
         let mut claim = Claim {
@@ -257,6 +271,9 @@ impl Throttle {
         }
         // Whole rows, so that the grant is not written again for every tremor.
         let rate = if rate >= 1.0 { rate.floor() } else { 0.0 };
+        if rate == 0.0 {
+            self.law.withheld();
+        }
 
         own.claim = Claim {
             held: rate,

@@ -29,7 +29,10 @@ pub(super) struct Peer {
     pub held_back_from: Option<f64>,
     pub measuring: bool,
     pub commits_per_second: f64,
+    /// For its own next attempt.
     pub baselines: Baselines,
+    /// Those that hold for the others too.
+    pub server_baselines: Baselines,
     /// A fingerprint of the run and the query that the baselines belong to.
     pub subject: String,
 }

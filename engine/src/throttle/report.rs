@@ -10,6 +10,7 @@ pub(super) enum Limit {
     Law(Bound),
     /// Some signal has no reading yet.
     Starting,
+    OthersBaseline,
     Multiple {
         tps: f64,
         pool: f64,
@@ -103,6 +104,10 @@ fn explain(
         Limit::Law(Bound::Baseline) => still(
             "Baseline",
             "Every batch on the server stands still while a baseline is measured.",
+        ),
+        Limit::OthersBaseline => still(
+            "Baseline",
+            "It stands still while another batch on the server measures its baseline.",
         ),
         Limit::Starting => still(
             "SlowStart",

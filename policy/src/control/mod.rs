@@ -3,10 +3,13 @@
 //! [`Law::step`] is called about four times a second. Time is the database's clock, which every
 //! batch on a server shares.
 
+mod floor;
 mod guard;
 mod meter;
 mod search;
 mod shards;
+#[cfg(test)]
+mod tests;
 mod track;
 
 use std::collections::BTreeMap;
@@ -22,6 +25,9 @@ use track::Track;
 /// The pause after a first breach. It doubles each time that the guard trips again.
 const FIRST_PAUSE: Duration = Duration::from_millis(750);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// For this long after a breach, a server that seems idle may be one whose clients have given up.
+const WARY: Duration = Duration::from_secs(30);
 
 /// The part of an unfair division between batches that is put right in one tick.
 const TRADE_PER_TICK: f64 = 0.01;
@@ -121,6 +127,7 @@ pub struct Law {
     trip: Option<Trip>,
     trips: u32,
     resumed_at: Duration,
+    wary_until: Duration,
     verdict: Option<Verdict>,
     /// The guard that last stopped the rate from rising.
     binding: Option<String>,
@@ -163,6 +170,11 @@ impl Law {
         }
     }
 
+    /// Says that the last decision's rate was not granted at all, as under a frozen quota.
+    pub fn withheld(&mut self) {
+        self.rate = 0.0;
+    }
+
     pub fn verdict(&self) -> Option<Verdict> {
         self.verdict
     }
@@ -188,6 +200,14 @@ impl Law {
                 .filter_map(|v| Some((v.guard.name.clone(), v.baseline?))),
         );
         all
+    }
+
+    /// What other batches may adopt. A query of the same name may measure something else.
+    pub fn server_baselines(&self) -> Baselines {
+        let sampled = self.views().filter(|view| view.guard.role == Role::Sampled);
+        sampled
+            .filter_map(|view| Some((view.guard.name.clone(), view.baseline?)))
+            .collect()
     }
 
     fn observe(&mut self, inputs: &Inputs) {
@@ -289,6 +309,9 @@ impl Law {
         }
         self.trip = None;
         self.resumed_at = now;
+        if track.guard.role != Role::Gate {
+            self.wary_until = now + WARY;
+        }
         self.brake(inputs)
     }
 
@@ -339,7 +362,12 @@ impl Law {
         if !self.tracks.iter().any(Track::steers) {
             // Nobody to harm, and so no signal to wait for. It proves nothing about the safe level.
             self.binding = None;
-            let rate = (self.rate * 4.0).max(start).min(budget);
+            let most = if inputs.now < self.wary_until {
+                self.search.level.min(budget)
+            } else {
+                budget
+            };
+            let rate = (self.rate * 4.0).max(start).min(most);
             return (
                 rate,
                 if rate < budget {
@@ -411,6 +439,9 @@ impl Law {
                 .note(reached, inputs.others_rate, (low + high) / 2.0);
         }
         let band = self.search.band();
+        for track in &mut self.tracks {
+            track.trimmed((low > band.end && track.guard.name == worst).then_some(reached));
+        }
         if low > band.end {
             self.search.trim(reached, low);
             self.binding = Some(worst);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::floor::Floor;
 use super::guard::{Evidence, Guard, Reading, Role};
 
 /// Ten seconds of ticks.
@@ -38,6 +39,7 @@ pub(super) struct Track {
     at_rest: Option<f64>,
     over_since: Option<Duration>,
     mean: Mean,
+    floor: Floor,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +67,7 @@ impl Track {
             at_rest: None,
             over_since: None,
             mean: Mean::default(),
+            floor: Floor::default(),
         }
     }
 
@@ -77,6 +80,7 @@ impl Track {
                 }
                 self.samples.push_back((now, value));
                 self.at_rest.get_or_insert(value);
+                self.floor.observe(now, value, guard.delay);
             }
             Reading::Value(value) => {
                 self.guard.reading = Reading::Unknown(format!("it reads {value}"));
@@ -196,22 +200,43 @@ impl Track {
         // Clipped, so that a stall counts for no more than an ordinary bad sample.
         mean.value += (newest.min(typical + 2.0 * jitter) - mean.value) / mean.count;
         let Mean { count, value, .. } = *mean;
-        let value = (value - rest) / room;
+        let (mean, value) = (value, (value - rest) / room);
         let ready = if self.sampled() {
             count >= GLANCE_SAMPLES as f64
         } else {
             // Close to the limit, one reading is too rough to steer by.
             !(0.7..1.05).contains(&value) || count >= ticks_per_delay
         };
-        ready.then(|| Pressure {
-            value,
-            error: jitter / room / count.sqrt(),
+        let error = jitter / count.sqrt();
+        ready.then(|| {
+            if self.guard.threshold.max == Some(limit) && self.floor.explains(mean, error, limit) {
+                Pressure {
+                    value: 0.0,
+                    error: 0.0,
+                }
+            } else {
+                Pressure {
+                    value,
+                    error: error / room,
+                }
+            }
         })
+    }
+
+    /// `from` is the rate that is being trimmed for this guard's sake, if one is.
+    pub fn trimmed(&mut self, from: Option<f64>) {
+        self.floor.trimmed(from, self.mean.value);
     }
 
     /// Takes a baseline if every batch has been still, since `still_since`, for long enough.
     /// It is refined for as long as they stay so.
     pub fn measure(&mut self, now: Duration, still_since: Duration) {
+        // Before the rate has ever been above zero there is nothing to wait for.
+        let is_first = self.samples.len() == 1 && self.mean.count == 0.0;
+        if let Some(value) = median(self.settled(still_since)).or(self.value().filter(|_| is_first))
+        {
+            self.floor.rests_at(value);
+        }
         if self.guard.threshold.relative.is_none()
             || self.settled(still_since).count()
                 < BASELINE_SAMPLES + 4 * usize::from(self.baseline.is_some())

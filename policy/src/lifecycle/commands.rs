@@ -137,6 +137,9 @@ fn hold(record: &mut Record, token: &str, facts: &Facts) -> Answer {
     }
     (record.held, record.held_until) = (true, until);
     Ok(match until {
+        _ if record.halt.is_some() => {
+            "It is halted, and goes on only after both a retry and the end of the hold."
+        }
         Some(_) => "All shards stop, and go on by themselves when the hold ends.",
         None => "All shards stop until a resume.",
     })

@@ -231,3 +231,11 @@ fn pods_that_never_start_halt_it_in_the_end() {
     assert_eq!(world.after(599), "Work");
     assert_eq!(world.after(1), "PodsNotStarted");
 }
+
+#[test]
+fn a_hold_on_a_killed_batch_does_not_promise_that_it_goes_on() {
+    let mut world = World::running();
+    world.step(Some((Command::Kill, "1")));
+    assert_eq!(world.step(Some((Command::Suspend, "2;for=2m"))), "Killed");
+    assert!(world.record.receipt.unwrap().message.contains("retry"));
+}

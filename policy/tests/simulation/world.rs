@@ -142,7 +142,7 @@ impl Scenario {
             })
         };
         let rivals: Vec<Claim> = others().filter_map(held_back).collect();
-        let baselines: Vec<_> = others().map(|batch| batch.law.baselines()).collect();
+        let baselines: Vec<_> = others().map(|batch| batch.law.server_baselines()).collect();
         let inputs = Inputs {
             others_baselines: &baselines,
             shortfall: held_back(&batches[index]).map_or(0.0, |own| share::shortfall(own, &rivals)),

@@ -1,5 +1,8 @@
 //! The ledger of every `BatchQuota`: who holds a place, and who is granted what.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -96,6 +99,8 @@ struct Place {
     applicant: Applicant,
     since: Instant,
     asked: Instant,
+    /// The quotas that would have no room for it even if lower priorities yielded.
+    barred_by: Vec<String>,
 }
 
 struct Grant {
@@ -155,6 +160,30 @@ impl Ledger {
         line
     }
 
+    /// Those who compete with `batch`, and its position among them. One that another quota keeps
+    /// waiting could not use a place, and so takes none.
+    fn applicants(&self, batch: &BatchId, quota: &str) -> Option<(Vec<Applicant>, usize)> {
+        let mut line = self.line(quota);
+        line.retain(|(id, place)| {
+            *id == batch
+                || place.applicant.active
+                || place.barred_by.iter().all(|name| name == quota)
+        });
+        let position = line.iter().position(|(id, _)| *id == batch)?;
+        Some((
+            line.iter().map(|(_, place)| place.applicant).collect(),
+            position,
+        ))
+    }
+
+    fn bars(&self, batch: &BatchId, Quota { name, spec, .. }: &Quota) -> bool {
+        self.applicants(batch, name)
+            .is_some_and(|(applicants, position)| {
+                share::admit(spec.max_active, spec.max_connections, &applicants)[position]
+                    != Admission::Admitted
+            })
+    }
+
     fn obstacle(&self, batch: &BatchId, own: Applicant, quota: &Quota) -> Option<String> {
         let QuotaSpec {
             max_active,
@@ -162,9 +191,7 @@ impl Ledger {
             ..
         } = quota.spec;
         max_active.or(max_connections)?;
-        let line = self.line(&quota.name);
-        let position = line.iter().position(|(id, _)| *id == batch)?;
-        let mut applicants: Vec<_> = line.iter().map(|(_, place)| place.applicant).collect();
+        let (mut applicants, position) = self.applicants(batch, &quota.name)?;
         let mut admission = share::admit(max_active, max_connections, &applicants)[position];
         if admission == Admission::Admitted && !own.active {
             if self.opened.elapsed() < ROLL_CALL {
@@ -208,6 +235,20 @@ impl Quotas {
         ledger.members.entry(batch.clone()).or_default().quotas = quotas;
     }
 
+    pub(crate) fn selects(&self, batch: &BatchId) -> bool {
+        self.ledger()
+            .members
+            .get(batch)
+            .is_some_and(|member| !member.quotas.is_empty())
+    }
+
+    pub(crate) fn has_applied(&self, batch: &BatchId) -> bool {
+        self.ledger()
+            .members
+            .get(batch)
+            .is_some_and(|member| member.place().is_some())
+    }
+
     /// Asks for a place, or to keep one. The answer is why the batch must wait.
     pub(crate) fn apply(&self, batch: &BatchId, applicant: Applicant) -> Option<String> {
         let mut ledger = self.ledger();
@@ -218,19 +259,18 @@ impl Quotas {
             applicant,
             since,
             asked,
+            barred_by: Vec::new(),
         });
         let quotas = member.quotas.clone();
         let obstacle = quotas
             .iter()
             .find_map(|quota| ledger.obstacle(batch, applicant, quota));
+        let barring = quotas.iter().filter(|quota| ledger.bars(batch, quota));
+        let barred_by = barring.map(|quota| quota.name.clone()).collect();
+        let place = ledger.members.get_mut(batch)?.place.as_mut()?;
+        place.barred_by = barred_by;
         // From this moment, so that two cannot be given the last place.
-        ledger
-            .members
-            .get_mut(batch)?
-            .place
-            .as_mut()?
-            .applicant
-            .active |= obstacle.is_none();
+        place.applicant.active |= obstacle.is_none();
         obstacle
     }
 
