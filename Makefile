@@ -20,7 +20,7 @@ generate: ## Rewrite the CRDs and docs/resource.md from the types in crd/
 	@TB_GENERATE=1 cargo test --quiet --workspace --test generated
 
 matrix: ## The data and archive tests on every database version, or on those in FLAVORS
-	@$(scripts)/on-databases.sh 'binary(data) | binary(archive)' $(FLAVORS)
+	@$(scripts)/on-databases.sh 'all()' $(FLAVORS)
 
 faults: ## The fault test, with 1,050 faults
 	@TB_FAULTS=70 NEXTEST_PROFILE=faults $(scripts)/on-databases.sh 'test(ledger::)' mysql-8.0 mariadb postgres-18

@@ -9,7 +9,8 @@ run_on() {
   say "Testing on $1"
   start_local_database "$1"
   export "${kind^^}_URL=$url" "TB_${kind^^}=$1"
-  cargo nextest run --locked --workspace --no-fail-fast --filterset "($filter) & test(/::$kind\$/)"
+  cargo nextest run --locked --workspace --test data --test archive --no-fail-fast \
+    --filterset "($filter) & test(/::$kind\$/)"
 }
 
 need_linux

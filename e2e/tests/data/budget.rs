@@ -74,11 +74,12 @@ on_each! {
         db.counters("t", 200_000);
         let tb = Tb::new(&db.url);
         let batch = Manifest::update("t", "n + id = 199999", "n = n + 1");
-        let start = Instant::now();
+        let (holder, start) = (hold(&db, 199_999), Instant::now());
         let running = tb.start("run", &batch.with("budget.scanRowsPerSecond", 25_000));
         running.until("most is scanned", || tb.status(&batch)["progress"]["percent"].as_f64() > Some(60.0));
         assert!(start.elapsed().as_secs_f64() > 3.0);
         running.end_with(Signal::INT);
+        drop(holder);
         let rest = rows_examined(&db, |tb| {
             tb.call("run --retry", &batch).completed();
         });

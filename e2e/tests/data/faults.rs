@@ -144,6 +144,18 @@ on_each! {
         assert_eq!(changed(&db), 0);
     }
 
+    fn a_row_that_stops_matching_between_scan_and_lock_is_left_alone(db: Db) {
+        db.counters("t", 100);
+        let freeze = Freeze::at(&db, is_chunk);
+        let tb = Tb::new(&freeze.proxy.url);
+        let running = tb.start("run", &increment().with("task.where", "n = 0"));
+        freeze.await_frozen(&running);
+        db.exec("UPDATE t SET n = 5 WHERE id = 1");
+        drop(freeze.gate);
+        assert_eq!(running.wait().completed().rows_done(), 99);
+        assert_eq!(db.int("SELECT n FROM t WHERE id = 1"), 5);
+    }
+
     fn the_server_frees_the_rows_of_a_frozen_worker(db: Db) {
         db.counters("t", 100);
         // A busy row makes the chunk take two round trips, with locks held between them.

@@ -96,7 +96,7 @@ on_each! {
 
     fn random_uuids_change_once(db: Db) {
         let (column, value) = match db.kind {
-            Kind::MySql => ("k BINARY(16)", "UNHEX(MD5(i))"),
+            Kind::MySql => ("k BINARY(16)", "UNHEX(LEFT(SHA2(i, 256), 32))"),
             Kind::MariaDb => ("k UUID", "CONCAT(LEFT(MD5(i), 12), '4', MID(MD5(i), 14, 3), '8', RIGHT(MD5(i), 15))"),
             Kind::Postgres => ("k UUID", "md5(i::text)::uuid"),
         };
@@ -104,9 +104,9 @@ on_each! {
     }
 
     fn case_insensitive_text_makes_no_oversized_chunk(db: Db) {
-        let columns = db.kind.pick("k VARCHAR(8) COLLATE utf8mb4_general_ci", "k TEXT COLLATE anycase");
+        let columns = db.kind.pick("k VARCHAR(8) COLLATE utf8mb4_general_ci", "k CITEXT");
         if db.kind.is_postgres() {
-            db.exec("CREATE COLLATION anycase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)");
+            db.exec("CREATE EXTENSION citext");
         }
         let time = db.kind.pick("DATETIME(6)", "TIMESTAMP");
         db.exec(&format!(

@@ -76,7 +76,7 @@ fn key_types(kind: Kind) -> Vec<Column> {
         ("ENUM('z', 'a', '2', '1')", letter),
     ];
     let postgres: Vec<Column> = vec![
-        ("TEXT COLLATE \"und-x-icu\"", text),
+        ("CITEXT", text),
         ("BYTEA", |r| format!("'\\x{}'", bytes(r))),
         ("UUID", |r| format!("'{:032x}'", r.u128(..))),
         ("TIMESTAMP", moment),
@@ -206,7 +206,7 @@ on_each! {
     fn a_batch_equals_one_plain_statement(db: Db) {
         db.exec("CREATE TABLE picked (a INT); INSERT INTO picked VALUES (1), (4), (5), (9)");
         if db.kind.is_postgres() {
-            db.exec("CREATE TYPE letter AS ENUM ('z', 'a', '2', '1')");
+            db.exec("CREATE EXTENSION citext; CREATE TYPE letter AS ENUM ('z', 'a', '2', '1')");
         }
         let first = knob("TB_SEED", 0);
         (first..first + knob("TB_CASES", 15)).for_each(|seed| check(&db, seed));
