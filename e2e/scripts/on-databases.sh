@@ -5,7 +5,7 @@
 
 run_on() {
   local kind=${1%-*}
-  "$scripts/tools.sh" lint pgbouncer "$1"
+  "$scripts/tools.sh" lint pgbouncer "$1" "$TB_POSTGRES"
   say "Testing on $1"
   start_local_database "$1"
   export "${kind^^}_URL=$url" "TB_${kind^^}=$1"

@@ -136,7 +136,8 @@ on_each! {
     }
 
     fn another_kind_of_database_is_refused(kind: Kind) {
-        let site = Site::new(Db::new(kind), Some(Db::new(Kind::Postgres)));
+        let other = Server::new(Kind::Postgres);
+        let site = Site::new(Db::new(kind), Some(other.db()));
         site.notes(3);
         assert_refused(&site, &site.batch(), "ArchiveKindDiffers");
     }
