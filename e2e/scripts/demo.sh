@@ -3,7 +3,7 @@
 . "$(dirname "$0")/lib.sh"
 
 export PROFILE=${PROFILE:-release}
-rows=${ROWS:-500000}
+rows=${ROWS:-500000} rate=${RATE:-500}
 
 sql() {
   [[ $DATABASE_URL =~ @(.*):([0-9]+)/(.*) ]]
@@ -15,9 +15,10 @@ start_load() {
   say "Filling t_task_item with $rows rows"
   "$bin/tb-load" seed --rows "$rows"
   pending=$(sql "SELECT COUNT(*) FROM t_task_item WHERE status = 'PENDING'")
-  say "Starting 500 online updates a second"
-  "$bin/tb-load" run --rate 500 --seconds 900 "$@" >"$work/load" &
-  on_exit kill $!
+  say "Starting $rate online updates a second"
+  "$bin/tb-load" run --rate "$rate" --seconds 900 "$@" >"$work/load" &
+  load=$!
+  on_exit kill "$load"
   await awk 'END { exit NR < 7 }' "$work/load"
   quiet_lines=$(wc -l <"$work/load")
 }
@@ -35,7 +36,10 @@ run_in_cluster() {
   kubectl apply --filename "$work/batch.yaml"
   kubectl get throttledbatches --watch &
   on_exit kill $!
-  until [[ $(kubectl get tb/archive-overdue-tasks -o 'jsonpath={.status.phase}') =~ Completed|Halted ]]; do sleep 1; done
+  until [[ $(kubectl get tb/archive-overdue-tasks -o 'jsonpath={.status.phase}') =~ Completed|Halted ]]; do
+    kill -0 "$load" 2>/dev/null || die "the batch outlasted the online load; this machine is too busy for its guard"
+    sleep 1
+  done
   kubectl tb status archive-overdue-tasks
 }
 

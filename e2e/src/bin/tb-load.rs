@@ -39,17 +39,21 @@ fn main() -> anyhow::Result<()> {
             rows,
             pending_percent,
         } => load::seed(&database_url, rows, pending_percent),
-        Command::Run(options) => Load::start(&database_url, options).map(watch),
+        Command::Run(options) => {
+            let rate = options.rate as usize;
+            Load::start(&database_url, options).map(|load| watch(load, rate))
+        }
     }
 }
 
-fn watch(load: Load) {
+fn watch(load: Load, rate: usize) {
     println!("second committed p50_ms p99_ms rolled_back failed");
     let mut printed = 0;
     while load.is_running() {
-        // A second behind, so that its slowest transactions are in.
-        if printed + 1 < load.elapsed_seconds() {
-            print(printed, &load.second(printed));
+        // Only once its slowest transactions are in.
+        let second = load.second(printed);
+        if second.latencies.len() >= rate {
+            print(printed, &second);
             printed += 1;
         } else {
             thread::sleep(Duration::from_millis(100));
