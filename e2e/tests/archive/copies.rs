@@ -29,11 +29,11 @@ fn assert_halts_with_the_source_whole(site: &Site) {
 on_each! {
     fn only_matching_rows_move_whatever_the_shards(kind: Kind) {
         in_both_places(kind, |site| {
-            site.notes(6000);
-            let batch = site.batch().with("task.where", "id > 3000 OR id % 3 = 0").with("shards", 4).with("budget.maxChunkRows", 50);
-            assert_eq!(site.tb.run(&batch).completed().rows_done(), 4000);
-            site.assert_counts(2000, 4000);
-            assert_eq!(site.archive().count("a WHERE v = 'old' AND (id > 3000 OR id % 3 = 0)"), 4000);
+            site.notes(600);
+            let batch = site.batch().with("task.where", "id > 300 OR id % 3 = 0").with("shards", 4).with("budget.maxChunkRows", 5);
+            assert_eq!(site.tb.run(&batch).completed().rows_done(), 400);
+            site.assert_counts(200, 400);
+            assert_eq!(site.archive().count("a WHERE v = 'old' AND (id > 300 OR id % 3 = 0)"), 400);
         });
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
 use tb_e2e::*;
@@ -14,19 +14,30 @@ struct Gate {
     proxy: Proxy,
     reached: Arc<AtomicBool>,
     open: Arc<AtomicBool>,
+    /// Whether a worker has given up a lease, as it does after any chunk that failed.
+    released: Arc<AtomicBool>,
 }
 
 impl Gate {
     fn new(db: &Db, text: &'static str, fate: Fate) -> Self {
-        let (reached, open) = (
-            Arc::new(AtomicBool::new(false)),
-            Arc::new(AtomicBool::new(false)),
+        Self::after(0, db, text, fate)
+    }
+
+    /// Lets that many such requests pass first.
+    fn after(passing: usize, db: &Db, text: &'static str, fate: Fate) -> Self {
+        let [reached, open, released] = [(); 3].map(|()| Arc::new(AtomicBool::new(false)));
+        let (flags, seen) = (
+            (reached.clone(), open.clone(), released.clone()),
+            AtomicUsize::new(0),
         );
-        let flags = (reached.clone(), open.clone());
         let proxy = Proxy::new(db, move |request| {
-            if !request.contains(text) || flags.0.swap(true, SeqCst) {
+            flags
+                .2
+                .fetch_or(request.contains("epoch = epoch + 1"), SeqCst);
+            if !request.contains(text) || seen.fetch_add(1, SeqCst) != passing {
                 return Fate::Deliver;
             }
+            flags.0.store(true, SeqCst);
             eventually("the gate opens", || flags.1.load(SeqCst));
             fate
         });
@@ -34,6 +45,7 @@ impl Gate {
             proxy,
             reached,
             open,
+            released,
         }
     }
 
@@ -99,6 +111,17 @@ fn await_no_sessions(db: &Db) {
 
 on_each! {
     fn an_update_between_copy_and_delete_survives(kind: Kind) {
+        let (site, batch) = ten_rows(kind);
+        let (gate, tb) = Gate::at_delete(&site, Fate::Deliver);
+        let running = gate.start(&tb, &batch);
+        site.source.exec("UPDATE t SET v = 'Old' WHERE id = 2");
+        gate.open();
+        running.wait().completed();
+        assert_eq!(site.archive().text("SELECT v FROM a WHERE id = 2"), "Old");
+        site.assert_counts(0, 10);
+    }
+
+    fn a_row_that_stops_matching_or_goes_after_its_copy_leaves_no_ghost(kind: Kind) {
         for fate in [Fate::Deliver, Fate::CutBefore] {
             let (site, batch) = ten_rows(kind);
             let (gate, tb) = Gate::at_delete(&site, fate);
@@ -211,17 +234,16 @@ on_each! {
     fn a_delete_that_arrives_after_its_copies_were_withdrawn_does_nothing(kind: Kind) {
         let (site, batch) = ten_rows(kind);
         let (gate, tb) = Gate::at_delete(&site, Fate::Deliver);
-        // A held row keeps the run and its grant alive, so that only the lease stops the late delete.
-        site.source.exec("INSERT INTO t VALUES (11, 'old')");
-        let mut holder = site.source.session();
-        holder.exec("BEGIN; SELECT 1 FROM t WHERE id = 11 FOR UPDATE");
-        let running = gate.start(&tb, &batch.with("shards", 2).with("budget.maxChunkRows", 10));
-        change_online(&site);
-        running.until("another shard has taken over", || site.source.count("t") == 2);
+        let second_copy = Gate::after(1, site.archive(), "SET chunk", Fate::Deliver);
+        tb.secret("archive", "url", &second_copy.proxy.url);
+        let running = gate.start(&tb, &batch.with("shards", 2));
+        running.until("another shard has taken over", || second_copy.reached.load(SeqCst));
         gate.open();
-        holder.exec("DELETE FROM t WHERE id = 11; COMMIT");
+        running.until("the late delete is answered", || gate.released.load(SeqCst));
+        assert_eq!((site.source.count("t"), site.archive().count("a")), (10, 0));
+        second_copy.open();
         running.wait().completed();
-        assert_no_stale_or_ghost_copy(&site);
+        site.assert_counts(0, 10);
     }
 }
 

@@ -119,8 +119,11 @@ fn columns_digest(target: &Target) -> String {
             dialect.text(&target.table_sql())
         );
     }
+    // COLUMN_TYPE would cost MariaDB a table on disk. What only it shows, a sign or an enum's labels,
+    // changes no exact form.
     format!(
-        "SELECT SHA2(GROUP_CONCAT(CONCAT_WS(' ', HEX(COLUMN_NAME), HEX(COLUMN_TYPE), COLLATION_NAME) \
+        "SELECT SHA2(GROUP_CONCAT(CONCAT_WS(' ', HEX(COLUMN_NAME), HEX(DATA_TYPE), CHARACTER_MAXIMUM_LENGTH, \
+         NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, HEX(COLLATION_NAME)) \
          ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
         dialect.text_or_null(name.schema.as_deref()),
         dialect.text(&name.name)
