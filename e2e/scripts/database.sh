@@ -66,7 +66,7 @@ END
     first_start=(--init-file="$dir/init.sql")
   fi
   mysql_command "$dir/data"
-  exec "${server[@]}" "${first_start[@]}" --bind-address="$host" --port="$port" --socket="$dir/socket" \
+  exec "${server[@]}" "${first_start[@]}" --bind-address="$host" --port="$port" --socket="$dir/socket" --tmpdir="$dir" \
     --pid-file="$dir/pid" --skip-name-resolve --max-connections=500 --max-allowed-packet=256M \
     --server-id="$port" --log-bin=binlog --binlog-format=ROW --sync-binlog=1 --default-time-zone=+00:00 "$@"
 }
