@@ -207,34 +207,25 @@ pub fn container_id(pod: &Value) -> &str {
     id.trim_start_matches("containerd://")
 }
 
-/// Sends SIGKILL to every replica.
-pub fn crash_operator() {
+/// Sends a signal, such as `KILL`, to the process in a pod.
+pub fn signal(pod: &Value, signal: &str) {
     let socket = format!("--address={}/containerd.sock", crate::setting("TB_RUN"));
-    operator(&[
-        "wait",
-        "pods",
-        "--all",
-        "--for=condition=Ready",
-        "--timeout=2m",
-    ])
-    .unwrap();
-    for pod in operator_pods() {
-        let kill = [
-            "--namespace=k8s.io",
-            "tasks",
-            "kill",
-            "--signal=KILL",
-            container_id(&pod),
-        ];
-        assert!(
-            Command::new("ctr")
-                .arg(&socket)
-                .args(kill)
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
+    let kill = [
+        "--namespace=k8s.io",
+        "tasks",
+        "kill",
+        "--signal",
+        signal,
+        container_id(pod),
+    ];
+    assert!(
+        Command::new("ctr")
+            .arg(&socket)
+            .args(kill)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 /// Undoes something outside the test's namespace, however the test ends.

@@ -8,21 +8,24 @@ use std::{
 use clap::Parser;
 use tb_e2e::{
     Kind, Value, eventually, eventually_within, json, kubectl,
-    scene::{Scene, container_id, crash_operator, items, operator_pods},
+    scene::{Scene, container_id, items, name, operator, operator_pods, signal},
 };
 
 #[derive(Parser)]
 enum Scenario {
     /// One batch at 6,000 rows/s over 8 pods: start, pacing, memory, failover and kill.
     Shards,
-    /// 100 and then 1,000 batches, 20 of them running: memory, reaction and API writes.
-    Fleet,
+    /// Many batches, 20 of them running: memory, reaction and API writes.
+    Fleet {
+        #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(100..=5000))]
+        batches: u16,
+    },
 }
 
 fn main() {
     match Scenario::parse() {
         Scenario::Shards => shards(),
-        Scenario::Fleet => fleet(),
+        Scenario::Fleet { batches } => fleet(batches.into()),
     }
 }
 
@@ -50,10 +53,23 @@ fn shards() {
         peak_megabytes(&operator_pods())
     );
 
-    let crashed = scene.now();
-    crash_operator();
-    thread::sleep(Duration::from_secs(30));
+    // Frozen and not killed, since its own container would be back before a standby could take over.
+    let holder = operator(&[
+        "get",
+        "lease/throttled-batch",
+        "--output=jsonpath={.spec.holderIdentity}",
+    ])
+    .unwrap();
+    let leader = operator_pods()
+        .into_iter()
+        .find(|pod| name(pod) == holder)
+        .unwrap();
+    signal(&leader, "STOP");
+    let lost = scene.now();
+    thread::sleep(Duration::from_secs(8));
     scene.await_writes();
+    signal(&leader, "KILL");
+    thread::sleep(Duration::from_secs(2));
     let killed = scene.now();
     kubectl(&["tb", "kill", "--all", "-A"]);
     scene.await_no_pods();
@@ -69,19 +85,14 @@ fn shards() {
         "apply to first row:          {:.1} s",
         time("MIN", applied, end) - applied
     );
-    let per_second = scene.db.column(&format!(
-        "SELECT COUNT(*) FROM t WHERE changed_at >= {from} AND changed_at < {from} + {SECONDS}
-         GROUP BY FLOOR(changed_at) ORDER BY FLOOR(changed_at)"
-    ));
-    let per_second: Vec<f64> = per_second
-        .iter()
-        .map(|rows| rows.parse().unwrap())
-        .collect();
-    assert_eq!(
-        per_second.len(),
-        SECONDS as usize,
-        "some seconds had no writes"
-    );
+    let mut per_second = [0.0; SECONDS as usize];
+    for row in scene.db.column(&format!(
+        "SELECT CONCAT(s, ' ', COUNT(*)) FROM (SELECT CAST(FLOOR(changed_at - {from}) AS SIGNED) s FROM t) x
+         WHERE s >= 0 AND s < {SECONDS} GROUP BY s"
+    )) {
+        let (second, rows) = row.split_once(' ').unwrap();
+        per_second[second.parse::<usize>().unwrap()] = rows.parse().unwrap();
+    }
     for (label, span) in [("10 s means", 10), ("single seconds", 1)] {
         let errors = per_second
             .windows(span)
@@ -94,15 +105,15 @@ fn shards() {
             format!("{label}:")
         );
     }
-    // No grant outlasts the crash by this long, and no successor is elected so soon.
-    let quiet = crashed + 7.0;
+    // No grant outlasts the leader by this long, and no successor is elected so soon.
+    let quiet = lost + 7.0;
     println!(
-        "leader crash to last write:  {:.1} s",
-        time("MAX", applied, quiet) - crashed
+        "leader lost to last write:   {:.1} s",
+        time("MAX", applied, quiet) - lost
     );
     println!(
-        "leader crash to next write:  {:.1} s",
-        time("MIN", quiet, end) - crashed
+        "leader lost to next write:   {:.1} s",
+        time("MIN", quiet, end) - lost
     );
     println!(
         "kill --all -A to last write: {:.2} s",
@@ -110,7 +121,7 @@ fn shards() {
     );
 }
 
-fn fleet() {
+fn fleet(total: usize) {
     const RUNNING: usize = 20;
     let scene = Scene::with_rows(Kind::Postgres, 1);
     let create = |numbers: std::ops::Range<usize>| {
@@ -131,53 +142,51 @@ fn fleet() {
         };
         scene.ns.apply(json!({"apiVersion": "v1", "kind": "List", "items": numbers.map(batch).collect::<Value>()}));
     };
-    for (had, total) in [(0, 100), (100, 1000)] {
-        create(had..total);
-        eventually_within(Duration::from_secs(300), "all have settled", || {
-            thread::sleep(Duration::from_secs(2));
-            let phases = scene.ns.kubectl(&["get", "tb", "--no-headers"]);
-            phases.matches(" Running ").count() >= RUNNING
-                && !phases.contains("Pending")
-                && phases
-                    .lines()
-                    .all(|line| line.contains("Running") || line.contains("Suspended"))
-        });
-        let versions = || {
-            let batches = items(scene.ns.get("tb"))
-                .into_iter()
-                .filter(|batch| batch["spec"]["suspend"] == true);
-            batches
-                .map(|mut batch| batch["metadata"]["resourceVersion"].take())
-                .collect::<Vec<_>>()
-        };
-        let (before, writes_before) = (versions(), status_writes());
-        thread::sleep(Duration::from_secs(70));
-        let writes = (status_writes() - writes_before) as f64;
-        let rewritten = before
+    create(0..total);
+    eventually_within(Duration::from_secs(300), "all have settled", || {
+        thread::sleep(Duration::from_secs(2));
+        let phases = scene.ns.kubectl(&["get", "tb", "--no-headers"]);
+        phases.matches(" Running ").count() >= RUNNING
+            && !phases.contains("Pending")
+            && phases
+                .lines()
+                .all(|line| line.contains("Running") || line.contains("Suspended"))
+    });
+    let versions = || {
+        let batches = items(scene.ns.get("tb"))
             .into_iter()
-            .zip(versions())
-            .filter(|(old, new)| old != new)
-            .count();
+            .filter(|batch| batch["spec"]["suspend"] == true);
+        batches
+            .map(|mut batch| batch["metadata"]["resourceVersion"].take())
+            .collect::<Vec<_>>()
+    };
+    let (before, writes_before) = (versions(), status_writes());
+    thread::sleep(Duration::from_secs(70));
+    let writes = (status_writes() - writes_before) as f64;
+    let rewritten = before
+        .into_iter()
+        .zip(versions())
+        .filter(|(old, new)| old != new)
+        .count();
 
-        let mut reactions: Vec<_> = (0..100)
-            .map(|edit| reaction(&scene, &format!("b{}", edit % total), total + edit))
-            .collect();
-        reactions.sort();
-        println!("{total} batches, {RUNNING} running");
-        println!(
-            "  operator, peak resident:          {:.1} MB",
-            peak_megabytes(&operator_pods())
-        );
-        println!("  waiting batches written in 70 s:  {rewritten}");
-        println!(
-            "  seconds between running's writes: {:.1}",
-            70.0 * RUNNING as f64 / writes
-        );
-        println!(
-            "  edit to status, kubectl included: median {:.0?}, P99 {:.0?}",
-            reactions[49], reactions[98]
-        );
-    }
+    let mut reactions: Vec<_> = (0..100)
+        .map(|edit| reaction(&scene, &format!("b{}", edit % total), total + edit))
+        .collect();
+    reactions.sort();
+    println!("{total} batches, {RUNNING} running");
+    println!(
+        "  operator, peak resident:          {:.1} MB",
+        peak_megabytes(&operator_pods())
+    );
+    println!("  waiting batches written in 70 s:  {rewritten}");
+    println!(
+        "  seconds between running's writes: {:.1}",
+        70.0 * RUNNING as f64 / writes
+    );
+    println!(
+        "  edit to status, kubectl included: median {:.0?}, P99 {:.0?}",
+        reactions[49], reactions[98]
+    );
 }
 
 fn reaction(scene: &Scene, batch: &str, mark: usize) -> Duration {

@@ -8,7 +8,7 @@ use tb_e2e::{
     script,
 };
 
-use tb_e2e::scene::{Scene, Undo, crash_operator, operator, operator_pods};
+use tb_e2e::scene::{Scene, Undo, operator, operator_pods, signal};
 
 #[test]
 fn a_million_rows_change_once_through_restarts_and_evictions() {
@@ -26,7 +26,15 @@ fn a_million_rows_change_once_through_restarts_and_evictions() {
 
     // A crash this time, with its leases left to lapse and every pod evicted meanwhile.
     scene.await_writes();
-    crash_operator();
+    operator(&[
+        "wait",
+        "pods",
+        "--all",
+        "--for=condition=Ready",
+        "--timeout=2m",
+    ])
+    .unwrap();
+    operator_pods().iter().for_each(|pod| signal(pod, "KILL"));
     pods.iter().for_each(|pod| scene.evict(pod));
     let status = scene.finish();
     assert_eq!(status["retries"], 0);
