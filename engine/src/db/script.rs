@@ -146,6 +146,22 @@ impl Script {
         result
     }
 
+    /// Lets the connection wait out a call on another one. It must hold no lock meanwhile.
+    pub fn allow_silence(&mut self, allowed: bool) {
+        let seconds = SILENCE_LIMIT_SECS
+            + if allowed {
+                DEFAULT_DEADLINE.as_secs()
+            } else {
+                0
+            };
+        self.push(match self.dialect {
+            Dialect::Postgres => {
+                format!("SET LOCAL idle_in_transaction_session_timeout = '{seconds}s'")
+            }
+            _ => format!("SET SESSION wait_timeout = {seconds}"),
+        });
+    }
+
     pub fn push(&mut self, statement: impl AsRef<str>) -> Slot {
         self.push_checking(statement.as_ref(), None)
     }

@@ -168,9 +168,13 @@ async fn copy_large(
         .await?
         .is_empty()
     {
-        archive.run(copier.pending.begin()).await?;
+        // The source can take many seconds over one piece or digest of such a row.
+        let mut begin = copier.pending.begin();
+        begin.allow_silence(true);
+        archive.run(begin).await?;
         let parcel = carrier.ship(lease, archive, &freight).await?;
-        let open = Script::new(archive.dialect());
+        let mut open = Script::new(archive.dialect());
+        open.allow_silence(false);
         lease
             .during(copier.insert(archive, open, &[&parcel]))
             .await?;
