@@ -15,4 +15,7 @@ cargo nextest run --locked --workspace --no-run
 
 start_private_environment
 "$scripts/deploy.sh"
-cargo nextest run --locked --workspace --no-fail-fast
+# These stop the operator, which other tests need, or keep a server busy on their own.
+alone='(binary(cluster) & test(/^outage::/)) | test(a_value_of_50_mb)'
+cargo nextest run --locked --workspace --no-fail-fast --filterset "not ($alone)"
+cargo nextest run --locked --workspace --no-fail-fast --filterset "$alone" --test-threads 1
